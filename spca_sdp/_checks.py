@@ -1,0 +1,57 @@
+"""Checks of scalar arguments, and of requests too large for memory."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import psutil
+
+
+def check_number(name: str, value: Any, *, minimum: float = 0.0, strict: bool = False) -> float:
+    """Return `value` as a finite float that is at least (or, if strict, above) `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    number = float(value)
+    if not math.isfinite(number) or number < minimum or (strict and number == minimum):
+        relation = "above" if strict else "at least"
+        raise ValueError(f"{name} must be finite and {relation} {minimum:g}, got {name}={value}.")
+    return number
+
+
+def check_count(name: str, value: Any, *, minimum: int = 1) -> int:
+    """Return `value` as an int that is at least `minimum`."""
+    number = check_number(name, value, minimum=minimum)
+    if not number.is_integer():
+        raise ValueError(f"{name} must be a whole number, got {name}={value}.")
+    return int(number)
+
+
+def check_real_k(k: Any, n_features: int) -> float:
+    """Return a sparsity level between 1 and `n_features`, not necessarily whole."""
+    number = check_number("k", k, minimum=-math.inf)
+    if not 1 <= number <= n_features:
+        raise ValueError(f"k must be between 1 and n_features={n_features}, got k={k}.")
+    return number
+
+
+def check_k(k: Any, n_features: int) -> int:
+    """Return a number of non-zero loadings between 1 and `n_features`."""
+    check_real_k(k, n_features)
+    return check_count("k", k)
+
+
+def require_memory(n_bytes: float, request: str, instead: str) -> None:
+    """Refuse a request that would take more than half of the memory still free."""
+    if n_bytes < 2**26:
+        return
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        cap = process.rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    if n_bytes > free / 2:
+        raise MemoryError(
+            f"{request} needs about {n_bytes / 2**30:,.1f} GiB, more than half of the "
+            f"{free / 2**30:,.1f} GiB of memory that is free. {instead}"
+        )

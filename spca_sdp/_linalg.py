@@ -1,0 +1,55 @@
+"""Small dense helpers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh, get_lapack_funcs
+
+from spca_sdp._typing import Floats, Indices
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """At least the `count` largest eigenvalues of a symmetric matrix, descending, with vectors."""
+    size = len(matrix)
+    # The subset driver pays only for a small share of the spectrum, and can fail on ties.
+    if 6 * count <= size:
+        (syevr,) = get_lapack_funcs(("syevr",), (matrix,))
+        values, vectors, found, _, info = syevr(matrix.T, range="I", il=size - count + 1, iu=size)
+        if info == 0 and found == count:
+            return values[:count][::-1], vectors[:, :count][:, ::-1]
+    values, vectors = eigh(matrix.T, driver="evd", check_finite=False)
+    return values[::-1], vectors[:, ::-1]
+
+
+def top_eigenpair(matrix: Floats) -> tuple[float, Floats]:
+    values, vectors = top_eigenpairs(matrix, 1)
+    return float(values[0]), vectors[:, 0]
+
+
+def largest(scores: Floats, count: int) -> Indices:
+    """Indices of the `count` largest scores, largest first; ties go to the lower index."""
+    if count <= 0:
+        return np.zeros(0, dtype=np.intp)
+    place = max(len(scores) - count, 0)
+    candidates = np.flatnonzero(scores >= np.partition(scores, place)[place])
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+
+
+def soft_threshold(values: Floats, level: float | Floats) -> Floats:
+    return values - np.minimum(np.maximum(values, -level), level)
+
+
+def chunks(indices: Indices, width: int) -> Iterator[Indices]:
+    """Split row indices so that each piece of a `width`-column matrix has a million entries."""
+    step = max(2**20 // max(width, 1), 1)
+    for start in range(0, len(indices), step):
+        yield indices[start : start + step]
+
+
+def with_standard_sign(vector: Floats) -> Floats:
+    """Make positive the first entry that is within a relative 1e-6 of the largest magnitude."""
+    magnitudes = np.abs(vector)
+    first = np.argmax(magnitudes >= (1 - 1e-6) * magnitudes.max())
+    return (-vector if vector[first] < 0 else vector) + 0.0  # adding zero clears -0.0

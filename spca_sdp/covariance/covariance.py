@@ -1,0 +1,187 @@
+"""The public `Covariance`."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from spca_sdp._checks import check_count, require_memory
+from spca_sdp._linalg import EPS, chunks
+from spca_sdp._typing import Floats
+from spca_sdp.covariance.inputs import Names, read_loadings, read_symmetric, read_table
+from spca_sdp.covariance.operators import MatrixOperator, Operator
+from spca_sdp.covariance.standardise import standardise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Covariance:
+    """A covariance matrix S, held in whichever form is cheapest.
+
+    Build one with `from_data` or `from_matrix`. ``cov @ x`` multiplies by S.
+
+    Attributes
+    ----------
+    n_samples : int or None
+        The number of samples, where known.
+    feature_names : tuple or None
+        The columns of the DataFrame given.
+    data : array, DataFrame, sparse matrix or None
+        The X given to `from_data`, as it was given.
+    mean, spread : ndarray or None
+        S is the covariance of ``(data - mean) / spread``. None where `data` is None.
+
+    Examples
+    --------
+    >>> cov = Covariance.from_data([[1.0, 2.0], [3.0, 2.0], [5.0, 2.0]])
+    >>> cov.diagonal().round(6)
+    array([4., 0.])
+    """
+
+    _operator: Operator
+    n_samples: int | None = None
+    feature_names: Names = None
+    data: Any = None
+    mean: Floats | None = None
+    spread: Floats | None = None
+
+    __array_ufunc__ = None  # lets `x @ cov` reach __rmatmul__
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._operator, Operator):
+            raise TypeError("Use Covariance.from_data(X) or Covariance.from_matrix(S).")
+
+    @classmethod
+    def from_data(
+        cls, X: Any, *, center: bool = True, scale: bool = False, ddof: int = 1
+    ) -> "Covariance":
+        """The covariance of the columns of `X`.
+
+        Wide data never becomes d x d, sparse data stays sparse, and tall data is reduced once.
+
+        Parameters
+        ----------
+        X : array, DataFrame or scipy.sparse matrix
+            One row for each sample.
+        center : bool
+            Subtract each column's mean.
+        scale : bool
+            Give S a unit diagonal. Constant columns keep variance 0.
+        ddof : int
+            The divisor is ``n_samples - ddof``.
+        """
+        values, names = read_table(X, "X")
+        n_samples = values.shape[0]
+        if n_samples < 2:
+            raise ValueError(f"X needs at least two samples (rows), got n_samples={n_samples}.")
+        if check_count("ddof", ddof, minimum=0) >= n_samples:
+            raise ValueError(f"ddof must be below n_samples={n_samples}, got ddof={ddof}.")
+        result = standardise(values, center=bool(center), scale=bool(scale), ddof=ddof)
+        return cls(result.operator, n_samples, names, X, result.mean, result.spread)
+
+    @classmethod
+    def from_matrix(cls, S: Any, *, n_samples: int | None = None) -> "Covariance":
+        """A given symmetric matrix. It may have negative eigenvalues.
+
+        Parameters
+        ----------
+        S : square array or DataFrame
+        n_samples : int, optional
+            How many samples it came from. Only the thresholding rules use this.
+        """
+        if n_samples is not None:
+            n_samples = check_count("n_samples", n_samples, minimum=2)
+        matrix, names = read_symmetric(S, "S")
+        # Averaging S with its transpose rounds each entry once.
+        rounding = np.full(len(matrix), EPS * max(matrix.max(), -matrix.min()))
+        return cls(MatrixOperator(matrix, 1.0, rounding, psd=False), n_samples, names)
+
+    @property
+    def n_features(self) -> int:
+        """The number of features, d."""
+        return self._operator.size
+
+    def diagonal(self) -> Floats:
+        """The variance of each feature."""
+        return self._operator.diagonal * self._operator.unit
+
+    def subset(self, indices: ArrayLike) -> "Covariance":
+        """The `Covariance` of the features at these positions, or under this boolean mask."""
+        wanted = np.atleast_1d(indices)
+        if wanted.size == 0 or wanted.ndim > 1 or wanted.dtype.kind not in "biu":
+            raise ValueError("indices must be a non-empty list of positions, or a boolean mask.")
+        chosen = np.arange(self.n_features)[wanted]
+        if len(chosen) == 0:
+            raise ValueError("indices selects no feature.")
+        names = self.feature_names and tuple(self.feature_names[i] for i in chosen)
+        part = Covariance(self._operator.take(chosen), self.n_samples, names)
+        if self.mean is None or self.spread is None:
+            return part
+        if isinstance(self.data, pd.DataFrame):
+            data = self.data.iloc[:, chosen]
+        else:
+            table = self.data.tocsc() if sparse.issparse(self.data) else np.asarray(self.data)
+            data = table[:, chosen]
+        return replace(part, data=data, mean=self.mean[chosen], spread=self.spread[chosen])
+
+    def deflate(self, loadings: ArrayLike) -> "Covariance":
+        """What is left of S once the scores of one component are regressed out.
+
+        This is the Schur complement ``S - S x x' S / (x' S x)``. The variance of a vector on it is
+        what that vector adds to x, whether or not the two are orthogonal. A vector that explains
+        nothing leaves S as it is. The result has no `data`.
+        """
+        operator = self._operator
+        x = read_loadings(loadings, self.n_features, self.feature_names)
+        if x @ (operator @ x) > 4 * (np.abs(x) @ np.sqrt(operator.rounding)) ** 2:
+            operator = operator.deflate(x)
+        return Covariance(operator, self.n_samples, self.feature_names)
+
+    def to_dense(self) -> Floats:
+        """S as a new d x d array. Raises MemoryError at once if that cannot fit."""
+        size = self.n_features
+        require_memory(
+            8.0 * size**2,
+            f"A dense {size} x {size} covariance",
+            "Use cov @ x or cov.subset(indices).to_dense(); the solvers need neither.",
+        )
+        everything = np.arange(size)
+        dense = np.empty((size, size))
+        for rows in chunks(everything, size):
+            start, stop = rows[0], rows[-1] + 1
+            dense[start:stop, start:] = self._operator.block(rows, everything[start:])
+            dense[start:, start:stop] = dense[start:stop, start:].T
+            square = dense[start:stop, start:stop]
+            square[:] = (square + square.T) / 2
+        dense *= self._operator.unit
+        return dense
+
+    def __matmul__(self, vectors: ArrayLike) -> Floats:
+        array = np.asarray(vectors, dtype=np.float64)
+        if array.ndim not in (1, 2) or len(array) != self.n_features:
+            raise ValueError(
+                f"Cannot multiply a covariance with n_features={self.n_features} "
+                f"by an array of shape {array.shape}."
+            )
+        return (self._operator @ array) * self._operator.unit
+
+    def __rmatmul__(self, vectors: ArrayLike) -> Floats:
+        return (self @ np.asarray(vectors).T).T
+
+    def __repr__(self) -> str:
+        return f"Covariance(n_features={self.n_features}, n_samples={self.n_samples})"
+
+
+CovarianceLike: TypeAlias = Covariance | ArrayLike
+
+
+def as_covariance(cov: CovarianceLike) -> Covariance:
+    """A `Covariance` as it is; anything else is read as the matrix S."""
+    return cov if isinstance(cov, Covariance) else Covariance.from_matrix(cov)
+
+
+def operator_of(cov: Covariance) -> Operator:
+    """The package's way in to S / unit."""
+    return cov._operator

@@ -1,0 +1,253 @@
+"""The three ways to hold S: as a matrix, as dense data, as sparse data.
+
+An operator holds S / unit, where `unit` is a power of four that brings the largest entry near 1.
+Dividing by it is exact. Everything below the public functions works in these units.
+"""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from spca_sdp._linalg import EPS, chunks
+from spca_sdp._typing import Floats, Indices
+
+Tiles = Callable[[slice, slice], Floats]
+
+
+class Operator(ABC):
+    """A symmetric matrix that can be multiplied by, and read in blocks.
+
+    Attributes
+    ----------
+    rounding
+        A computed entry (i, j) is within ``sqrt(rounding[i] * rounding[j])`` of the exact one.
+    psd
+        Whether S is positive semidefinite by construction.
+    """
+
+    unit: float
+    diagonal: Floats
+    rounding: Floats
+    psd: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.diagonal)
+
+    @cached_property
+    def envelope(self) -> Floats:
+        """A vector e with ``|S_ij| <= e_i e_j`` for exact and for computed entries."""
+        return np.sqrt(np.maximum(self.diagonal, 0.0) + 4 * self.rounding)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{type(self).__name__} {self.size} {self.unit.hex()}".encode())
+        for array in self._arrays():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    @property
+    def gram_size(self) -> int:
+        return self.size
+
+    def gram(self) -> Floats:
+        """The smallest matrix at hand that has the same largest eigenvalue as S."""
+        everything = np.arange(self.size)
+        return self.block(everything, everything)
+
+    def tiles(self, order: Indices, *, fast: bool) -> tuple[Tiles, float]:
+        """A reader of blocks of S permuted by `order`, and its extra error relative to e_i e_j."""
+        return lambda rows, columns: self.block(order[rows], order[columns]), 0.0
+
+    def principal(self, indices: Indices) -> Floats:
+        """The exactly symmetric submatrix on `indices`."""
+        block = self.block(indices, indices)
+        return (block + block.T) / 2
+
+    @abstractmethod
+    def __matmul__(self, vectors: Floats) -> Floats: ...
+
+    @abstractmethod
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """A new array holding S on these rows and columns."""
+
+    @abstractmethod
+    def combine(self, columns: Indices, weights: Floats) -> Floats:
+        """``S[:, columns] @ weights``, which is how a sparse vector is multiplied."""
+
+    @abstractmethod
+    def take(self, indices: Indices) -> Self:
+        """The operator on a subset of the features, in its own unit."""
+
+    @abstractmethod
+    def deflate(self, loadings: Floats) -> Self:
+        """The Schur complement S - S x x' S / x' S x, in its own unit."""
+
+    @abstractmethod
+    def _arrays(self) -> list[Any]: ...
+
+    def _set_unit(self, unit: float, peak: float, rounding: Floats) -> float:
+        """Choose the unit for entries up to `peak`; return the factor by which data shrinks."""
+        factor = 2.0 ** round(math.log2(peak) / 2) if peak > 0 else 1.0
+        self.unit = unit * factor * factor
+        if peak > 0 and not 1e-290 < self.unit < 1e290:
+            raise ValueError("The variances are beyond the range of float64. Rescale the data.")
+        self.rounding = rounding / factor / factor
+        return factor
+
+
+class MatrixOperator(Operator):
+    """S in full. It takes ownership of `matrix`, and trusts it to be symmetric."""
+
+    def __init__(self, matrix: Floats, unit: float, rounding: Floats, *, psd: bool) -> None:
+        factor = self._set_unit(unit, float(max(matrix.max(), -matrix.min())), rounding)
+        matrix /= factor * factor
+        self.matrix, self.diagonal, self.psd = matrix, matrix.diagonal().copy(), psd
+
+    @cached_property
+    def envelope(self) -> Floats:
+        # An indefinite matrix breaks Cauchy-Schwarz, so lift the diagonal until it holds.
+        lifted = self.diagonal - min(self.diagonal.min(), 0.0)
+        roots = np.sqrt(lifted)
+        shortfall = max(
+            (np.abs(self.matrix[rows]) - np.outer(roots[rows], roots)).max()
+            for rows in chunks(np.arange(self.size), self.size)
+        )
+        return np.sqrt((lifted + max(shortfall, 0.0) + self.rounding) * (1 + 16 * EPS))
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return self.matrix @ vectors
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self.matrix[rows[:, None], columns]
+
+    def combine(self, columns: Indices, weights: Floats) -> Floats:
+        return self.matrix[columns].T @ weights
+
+    def take(self, indices: Indices) -> Self:
+        block = self.block(indices, indices)
+        return type(self)(block, self.unit, self.rounding[indices], psd=self.psd)
+
+    def deflate(self, loadings: Floats) -> Self:
+        product = self.matrix @ loadings
+        removed = product / np.sqrt(loadings @ product)
+        rounding = self.rounding + 4 * EPS * (self.envelope**2 + removed**2)
+        return type(self)(
+            self.matrix - np.outer(removed, removed), self.unit, rounding, psd=self.psd
+        )
+
+    def _arrays(self) -> list[Any]:
+        return [self.matrix]
+
+
+class FactorOperator(Operator):
+    """S = F F', with one row of F for each feature. It takes ownership of `factor`."""
+
+    def __init__(self, factor: Floats, unit: float, rounding: Floats) -> None:
+        variances = np.einsum("ij,ij->i", factor, factor)
+        shrink = self._set_unit(unit, float(variances.max()), rounding)
+        factor /= shrink
+        self.factor, self.diagonal = factor, variances / shrink**2
+
+    @property
+    def gram_size(self) -> int:
+        return min(self.factor.shape)
+
+    def gram(self) -> Floats:
+        return self.factor.T @ self.factor if self.gram_size < self.size else super().gram()
+
+    def tiles(self, order: Indices, *, fast: bool) -> tuple[Tiles, float]:
+        n_samples = self.factor.shape[1]
+        ordered = np.empty(self.factor.shape, dtype=np.float32 if fast else np.float64)
+        for rows in chunks(np.arange(self.size), n_samples):
+            ordered[rows] = self.factor[order[rows]]
+        # Twice the textbook bound for n products summed in any order, plus the two conversions.
+        error = (n_samples + 4) * float(np.finfo(np.float32).eps) if fast else 0.0
+        return lambda rows, columns: ordered[rows] @ ordered[columns].T, error
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return self.factor @ (self.factor.T @ vectors)
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self.factor[rows] @ self.factor[columns].T
+
+    def combine(self, columns: Indices, weights: Floats) -> Floats:
+        return self.factor @ (self.factor[columns].T @ weights)
+
+    def take(self, indices: Indices) -> Self:
+        return type(self)(self.factor[indices], self.unit, self.rounding[indices])
+
+    def deflate(self, loadings: Floats) -> Self:
+        scores = self.factor.T @ loadings
+        scores /= np.linalg.norm(scores)
+        residual = self.factor - np.outer(self.factor @ scores, scores)
+        return type(self)(residual, self.unit, _deflated_rounding(self, len(scores)))
+
+    def _arrays(self) -> list[Any]:
+        return [self.factor]
+
+
+class SparseOperator(Operator):
+    """S = F (I - Q Q') F', with F sparse and Q a few orthonormal directions among the samples.
+
+    Centring and deflation both add a column to Q, so F never fills in. It takes ownership of F.
+    """
+
+    def __init__(self, factor: Any, removed: Floats, unit: float, rounding: Floats) -> None:
+        squares = factor.multiply(factor).sum(axis=1)
+        shrink = self._set_unit(unit, float(squares.max()), rounding)
+        factor.data /= shrink
+        self.factor, self.removed = sparse.csr_array(factor), removed
+        self.correction = self.factor @ removed
+        self.diagonal = np.maximum(squares / shrink**2 - (self.correction**2).sum(axis=1), 0.0)
+
+    @property
+    def gram_size(self) -> int:
+        return int(min(self.factor.shape))
+
+    def gram(self) -> Floats:
+        if self.gram_size == self.size:
+            return super().gram()
+        half = self._project((self.factor.T @ self.factor).toarray())
+        return self._project(half.T)
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return self.factor @ self._project(self.factor.T @ vectors)
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        product = (self.factor[rows] @ self.factor[columns].T).toarray()
+        product -= self.correction[rows] @ self.correction[columns].T
+        return product
+
+    def combine(self, columns: Indices, weights: Floats) -> Floats:
+        return self.factor @ self._project(self.factor[columns].T @ weights)
+
+    def take(self, indices: Indices) -> Self:
+        return type(self)(self.factor[indices], self.removed, self.unit, self.rounding[indices])
+
+    def deflate(self, loadings: Floats) -> Self:
+        scores = self._project(self._project(self.factor.T @ loadings))
+        removed = np.column_stack([self.removed, scores / np.linalg.norm(scores)])
+        rounding = _deflated_rounding(self, len(scores))
+        return type(self)(self.factor.copy(), removed, self.unit, rounding)
+
+    def _project(self, scores: Floats) -> Floats:
+        return scores - self.removed @ (self.removed.T @ scores)
+
+    def _arrays(self) -> list[Any]:
+        return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]
+
+
+def product_rounding(squares: Floats, n_samples: int) -> Floats:
+    """The `rounding` of inner products of standardised columns with these squared lengths."""
+    return 4 * (n_samples + 8) * EPS * squares
+
+
+def _deflated_rounding(operator: Operator, n_samples: int) -> Floats:
+    return operator.rounding + product_rounding(operator.diagonal, n_samples)

@@ -1,0 +1,53 @@
+"""Truncated power steps (Yuan and Zhang 2013) from many starting features at once."""
+
+import numpy as np
+
+from spca_sdp._clock import Clock
+from spca_sdp._linalg import largest
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.spectrum import psd_shift
+
+
+def starting_features(operator: Operator, count: int) -> Indices:
+    """Up to `count` features, chosen by value so that their order does not matter."""
+    variances = operator.diagonal
+    top = largest(variances, count)
+    tied = variances >= variances[top[-1]] - 1e-9
+    if np.count_nonzero(tied) <= count:
+        return top
+    # Equal variances say nothing, so spread the choice over how much each feature covaries.
+    pull = np.abs(operator @ np.ones(operator.size))
+    ranked = np.flatnonzero(tied)[np.argsort(-pull[tied], kind="stable")]
+    places = (np.linspace(0, 1, count) ** 2 * (len(ranked) - 1)).astype(int)
+    return np.union1d(ranked[places], top[variances[top] > variances[top[-1]] + 1e-9])[:count]
+
+
+def truncated_power_steps(
+    operator: Operator, k: int, starts: Indices, steps: int, clock: Clock
+) -> tuple[Indices, Floats, Floats]:
+    """Iterate from each starting feature until the supports settle, for at most `steps` steps.
+
+    Returns one row of supports and one of unit loadings for each start, and their variances,
+    best first.
+    """
+    shift = psd_shift(operator) + 1e-12  # never zero, so that a constant feature stays put
+    runs = np.arange(len(starts))[:, None]
+    supports, loadings = starts[:, None], np.ones((len(starts), 1))
+    previous = np.full(len(starts), -np.inf)
+    for step in range(steps + 1):
+        used, position = np.unique(supports, return_inverse=True)
+        weights = np.zeros((len(starts), len(used)))
+        weights[runs, position.reshape(supports.shape)] = loadings
+        products = np.ascontiguousarray(operator.combine(used, weights.T).T)
+        variances = np.sum(products[runs, supports] * loadings, axis=1)
+        settled = np.all(variances - previous <= 1e-4 * np.abs(variances))
+        if step == steps or settled or clock.expired():
+            break
+        previous = variances
+        products[runs, supports] += shift * loadings
+        supports = np.argpartition(np.abs(products), -k, axis=1)[:, -k:]
+        loadings = products[runs, supports]
+        loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+    order = np.argsort(-variances, kind="stable")
+    return supports[order], loadings[order], variances[order]

@@ -1,0 +1,134 @@
+"""Refitting on a support, and improving the support by exchanges."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spca_sdp._checks import check_k
+from spca_sdp._clock import Clock
+from spca_sdp._linalg import largest
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.spectrum import leading_eigenpairs
+from spca_sdp.results import Component
+
+_POOL = 60  # how many features inside, and how many outside, are considered for an exchange
+_REFITS = 8  # how many of the most promising exchanges are refitted before giving up
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A unit vector on `support`, and its variance in the operator's units."""
+
+    support: Indices
+    loadings: Floats
+    variance: float
+
+    def beats(self, other: "Fit") -> bool:
+        return self.variance > other.variance + 1e-12 * (abs(other.variance) + 1)
+
+
+def refit(operator: Operator, support: Indices, clock: Clock | None = None) -> Fit:
+    """The best unit vector on these features."""
+    values, vectors = leading_eigenpairs(operator, 1, support, clock)
+    return Fit(support, vectors[:, 0], float(values[0]))
+
+
+def local_search(operator: Operator, fit: Fit, k: int, clock: Clock) -> Fit:
+    """Climb by truncated power steps, additions and single exchanges until none helps."""
+    while not clock.expired():
+        product = operator.combine(fit.support, fit.loadings)
+        support = largest(np.abs(product), k)
+        trial = fit if np.isin(support, fit.support).all() else refit(operator, support, clock)
+        if not trial.beats(fit):
+            trial = _best_exchange(operator, fit, product, k, clock)
+        if not trial.beats(fit):
+            break
+        fit = trial
+    return fit
+
+
+def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock: Clock) -> Fit:
+    gains = _top_of_pair(fit.variance, product, operator.diagonal)
+    gains[fit.support] = -np.inf
+    entering = largest(gains, min(_POOL, operator.size - len(fit.support)))
+    if len(entering) == 0:
+        return fit
+    if k == 1:
+        return refit(operator, largest(operator.diagonal, 1))
+    if len(fit.support) < k:
+        trial = refit(operator, np.append(fit.support, entering[: k - len(fit.support)]), clock)
+        # Even without a gain, a full support opens up exchanges.
+        if trial.beats(fit):
+            return trial
+        return _best_exchange(
+            operator, trial, operator.combine(trial.support, trial.loadings), k, clock
+        )
+
+    # Estimate each exchange in the plane of the entering feature and what is left of the vector.
+    places = largest(-np.abs(fit.loadings), _POOL)
+    leaving, x = fit.support[places], fit.loadings[places]
+    rest = np.maximum(1 - x**2, 1e-12)
+    left = (fit.variance - 2 * x * product[leaving] + x**2 * operator.diagonal[leaving]) / rest
+    links = product[entering] - x[:, None] * operator.block(leaving, entering)
+    estimates = _top_of_pair(
+        left[:, None], links / np.sqrt(rest)[:, None], operator.diagonal[entering]
+    )
+    estimates[rest < 1e-9] = -np.inf
+    for flat in largest(estimates.ravel(), _REFITS):
+        i, j = divmod(int(flat), len(entering))
+        support = fit.support.copy()
+        support[places[i]] = entering[j]
+        trial = refit(operator, support, clock)
+        if trial.beats(fit) or clock.expired():
+            return trial
+    return fit
+
+
+def _top_of_pair(first: float | Floats, link: Floats, second: Floats) -> Floats:
+    """The larger eigenvalue of [[first, link], [link, second]]."""
+    return (first + second) / 2 + np.sqrt(((first - second) / 2) ** 2 + link**2)
+
+
+def polish(cov: CovarianceLike, component: Component) -> Component:
+    """Improve any method's component by local search, at its own `k`.
+
+    The variance never falls. The component's bound is kept if it was made on this covariance.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets, sdp_pca
+    >>> rough = sdp_pca(datasets.pitprops(), k=5, polish=False)
+    >>> polish(datasets.pitprops(), rough).variance >= rough.variance
+    True
+    """
+    cov = as_covariance(cov)
+    if not isinstance(component, Component):
+        raise TypeError(
+            f"polish takes a Component, got {type(component).__name__}. "
+            "certify(cov, loadings) makes one from a vector."
+        )
+    operator, k = operator_of(cov), check_k(component.k, cov.n_features)
+    if len(component.loadings) != cov.n_features:
+        raise ValueError(
+            f"The component has {len(component.loadings)} loadings, "
+            f"but cov has n_features={cov.n_features}."
+        )
+    support = component.support if len(component.support) else largest(operator.diagonal, 1)
+    fit = local_search(operator, refit(operator, support), k, Clock())
+    certificate = component.certificate
+    if certificate is not None and component._fingerprint != operator.fingerprint:
+        certificate = certificate if certificate.verify(cov) else None
+    polished = Component._on_support(
+        cov,
+        fit.support,
+        fit.loadings,
+        k=k,
+        certificate=certificate,
+        converged=component.converged,
+        polished=True,
+    )
+    if 0 < component.variance - polished.variance <= 1e-12 * abs(component.variance):
+        return replace(polished, variance=component.variance)  # the same value, up to rounding
+    return polished

@@ -1,0 +1,105 @@
+"""The main job: relax, round and polish."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spca_sdp._checks import check_k, check_number
+from spca_sdp._clock import Clock
+from spca_sdp._typing import Seed
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.methods.extraction import Factored, chosen_k, refitted_candidates, rounded_component
+from spca_sdp.methods.local_search import local_search, refit
+from spca_sdp.relaxation.program import Program
+from spca_sdp.relaxation.relax import warn_stopped
+from spca_sdp.relaxation.working_set import WorkingSetSolver
+from spca_sdp.results import Component
+
+_POLISHED_CANDIDATES = 3
+
+
+def sdp_pca(
+    cov: CovarianceLike,
+    k: int | None = None,
+    *,
+    penalty: float | None = None,
+    polish: bool = True,
+    solver: str = "auto",
+    tol: float = 1e-3,
+    time_limit: float | None = None,
+    rng: Seed = 0,
+) -> Component:
+    """A sparse principal component from the SDP, with a proved bound on the best one.
+
+    The result's `gap` includes the looseness of the relaxation itself, so a smaller `tol` does
+    not close it. `exact_pca` does.
+
+    Parameters
+    ----------
+    cov : Covariance, or a square array or DataFrame
+    k : int, optional
+        The most non-zero loadings. Give this or `penalty`.
+    penalty : float, optional
+        Solve the penalised SDP, and take k from its solution as `extract` does.
+    polish : bool
+        Run local search from the best few roundings.
+    solver, tol, time_limit
+        As for `relax`.
+    rng : int or numpy.random.Generator
+        For the random roundings.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> component = sdp_pca(datasets.pitprops(), k=5)
+    >>> round(component.variance, 3), round(component.upper_bound, 2)
+    (3.406, 3.46)
+    """
+    options = {"polish": polish, "solver": solver, "tol": tol, "time_limit": time_limit, "rng": rng}
+    return sdp_components(as_covariance(cov), [(k, penalty)], **options)[0]
+
+
+def sdp_components(
+    cov: Covariance,
+    settings: Sequence[tuple[Any, Any]],
+    *,
+    polish: Any = True,
+    solver: Any = "auto",
+    tol: Any = 1e-3,
+    time_limit: Any = None,
+    rng: Any = 0,
+) -> list[Component]:
+    """`sdp_pca` for each (k, penalty), sharing the work and the time limit between them."""
+    operator = operator_of(cov)
+    programs = [Program.checked(operator, k, penalty) for k, penalty in settings]
+    for k, _ in settings:
+        if k is not None:
+            check_k(k, cov.n_features)
+    tol = check_number("tol", tol, strict=True)
+    working_set, generator = WorkingSetSolver(operator, solver), np.random.default_rng(rng)
+
+    components, stopped = {}, []
+    # The densest comes first: it has the lowest rho, so its pass over X'X serves the rest.
+    order = sorted(range(len(programs)), key=lambda i: programs[i].penalty or -programs[i].l1_limit)
+    with Clock(time_limit, "sdp_pca") as clock:
+        for place in order:
+            bracket, stop = working_set.solve(programs[place], tol, clock.portion(0.95))
+            if stop is not None:
+                stopped.append((bracket, stop))
+            relaxation = bracket.result(working_set.name)
+            solution = Factored.read(cov, relaxation)
+            k = chosen_k(solution, relaxation, None, cov.n_features)
+            rounding_clock = clock.portion(1.0, grace=0.3)
+            fits = refitted_candidates(operator, solution, k, generator, rounding_clock)
+            if polish:
+                fits = fits[:_POLISHED_CANDIDATES]
+                if len(working_set.start.support) <= k:
+                    fits.append(refit(operator, working_set.start.support, rounding_clock))
+                fits = [local_search(operator, fit, k, rounding_clock) for fit in fits]
+            best = max(fits, key=lambda fit: fit.variance)
+            components[place] = rounded_component(cov, best, k, relaxation, polished=bool(polish))
+    if stopped:
+        subject = "The SDP" if len(programs) == 1 else f"The worst of {len(stopped)} open SDPs"
+        warn_stopped(*max(stopped, key=lambda item: item[0].gap), subject)
+    return [components[place] for place in range(len(programs))]

@@ -1,0 +1,1 @@
+"""The CVXPY formulations, the engines and the working set."""

@@ -1,0 +1,128 @@
+"""The built-in engine: ADMM, in Douglas-Rachford form, on NumPy and LAPACK.
+
+The state is one matrix, Y - U / step. Shrinking it splits it into the sparse Y and the multiplier
+U; Z is the projection of Y + (S + U) / step onto the Fantope. At a solution Z equals Y.
+"""
+
+import math
+from contextlib import nullcontext
+
+import numpy as np
+
+from spca_sdp._clock import Clock
+from spca_sdp._linalg import top_eigenpairs
+from spca_sdp._threads import serial_blas
+from spca_sdp._typing import Floats
+from spca_sdp.relaxation.anderson import Anderson
+from spca_sdp.relaxation.engine import Solution, Task
+from spca_sdp.relaxation.program import Primal
+from spca_sdp.relaxation.projection import FantopeProjector
+
+OVER_RELAXATION = 1.6
+_CHECK_EVERY = 5
+_THREADED_SIZE = 500
+_SINGLE_PRECISION_SIZE = 200
+
+
+def solve_admm(task: Task, clock: Clock) -> Solution:
+    with serial_blas() if len(task.S) < _THREADED_SIZE else nullcontext():
+        return _iterate(task, clock)
+
+
+def _iterate(task: Task, clock: Clock) -> Solution:
+    program, size = task.program, len(task.S)
+    scale = float(np.abs(task.S).max()) or 1.0
+    magnitude = max(abs(float(np.vdot(task.S, task.Z))) / program.rank, scale)
+    coarse = size >= _SINGLE_PRECISION_SIZE and task.accuracy > 5e-5 * magnitude * program.rank
+    dtype = np.float32 if coarse else np.float64
+    S = task.S.astype(dtype)
+    step = task.step or magnitude
+    state = (task.Z - task.U / step).astype(dtype)
+    np.fill_diagonal(state, task.Z.diagonal())
+    anderson = Anderson(state, memory=8 if size <= 1500 else 3)
+    project = FantopeProjector(program.rank)
+    # The diagonal of Z always adds `rank` to |Z|_1, so only the rest needs shrinking.
+    radius = None if program.k is None else max(program.l1_limit - program.rank, 0.0)
+
+    threshold = 0.0
+    upper, best_U, lower, best_factor = math.inf, task.U, -math.inf, None
+    for iteration in range(1, task.max_iterations + 1):
+        magnitudes = np.abs(state)
+        np.fill_diagonal(magnitudes, 0)
+        if radius is not None:
+            threshold = l1_ball_threshold(magnitudes, radius, threshold)
+        threshold = task.floor / step if radius is None else max(threshold, task.floor / step)
+        clipped = np.maximum(np.minimum(state, threshold), -threshold)
+        np.fill_diagonal(clipped, 0)
+        Y = state - clipped
+        factor = project(Y - clipped + S / step)
+        Z = factor @ factor.T
+
+        last = iteration == task.max_iterations or clock.expired()
+        if last or iteration % _CHECK_EVERY == 0:
+            U = -step * clipped
+            price = (program.l1_limit - program.rank) * step * threshold
+            M = S + U
+            high = float(top_eigenpairs(M, program.rank)[0][: program.rank].sum()) + price
+            middle = float(np.vdot(M, Z)) + price
+            primal = _best_primal(task, S, factor, magnitudes.max(axis=1) > threshold)
+            low = task.floored_value(primal[0])
+            if high < upper:
+                upper, best_U = high, U
+            if low > lower:
+                lower, best_factor = low, primal[1]
+            if last or upper - lower <= task.accuracy:
+                break
+            # A larger step makes Z feasible sooner, a smaller one lowers the eigenvalue sooner.
+            tiny = 1e-2 * (upper - lower)
+            change = (max(middle - low, tiny) / max(high - middle, tiny)) ** 0.4
+            change = min(max(change, 1 / 3), 3.0)
+            due = iteration % (_CHECK_EVERY * (1 + iteration // 50)) == 0
+            if due and not 1 / 1.4 < change < 1.4 and 1e-4 < step * change / magnitude < 1e5:
+                state = Y + clipped / change
+                step, threshold = step * change, threshold / change
+                anderson.reset()
+                continue
+        state = anderson.advance(state, OVER_RELAXATION * (Z - Y))
+
+    assert best_factor is not None
+    accurate = upper - lower <= task.accuracy
+    return Solution(_exact(task, best_factor), task.dual(best_U), iteration, accurate, step)
+
+
+def l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:
+    """The soft threshold that leaves these magnitudes a sum of `radius`, by Newton's method."""
+    if radius == 0:
+        return float(magnitudes.max())
+    above = magnitudes[magnitudes > guess]
+    # One step from any guess lands at or below the root; from there the steps only rise.
+    threshold = max((float(above.sum()) - radius) / len(above), 0.0) if len(above) else 0.0
+    if threshold < guess:
+        above = magnitudes[magnitudes > threshold]
+    while len(above):
+        threshold = max((float(above.sum()) - radius) / len(above), 0.0)
+        kept = above[above > threshold]
+        if len(kept) == len(above):
+            break
+        above = kept
+    return threshold
+
+
+def _best_primal(task: Task, S: Floats, factor: Floats, used: np.ndarray) -> tuple[Primal, Floats]:
+    """Z repaired, with or without the features that the sparse iterate has let go of."""
+    factors = [factor]
+    if task.program.rank == 1 and not used.all():
+        trimmed = factor * used[:, None]
+        if (length := np.linalg.norm(trimmed)) > 0.5:
+            factors.append(trimmed / length)
+    options = [(task.program.feasible_on(S, option), option) for option in factors]
+    return max(options, key=lambda option: task.floored_value(option[0]))
+
+
+def _exact(task: Task, factor: Floats) -> Primal:
+    """The same point, feasible to float64 precision."""
+    factor = factor.astype(np.float64)
+    if task.program.rank == 1:
+        return task.program.feasible_on(task.S, factor / np.linalg.norm(factor))
+    vectors, roots, _ = np.linalg.svd(factor, full_matrices=False)
+    return task.program.project(task.S, roots**2, vectors)

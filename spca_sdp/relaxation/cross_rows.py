@@ -1,0 +1,47 @@
+"""Choosing the rows of M that join outside features to the working set."""
+
+import math
+
+import numpy as np
+
+from spca_sdp._clock import Clock
+from spca_sdp._typing import Floats
+
+_STEPS = 30
+_ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
+
+
+def quietest_rows(rows: Floats, box: Floats, metric: Floats, clock: Clock) -> Floats:
+    """For each row s, the point m of the box ``s +- box`` that makes ``m' metric m`` small.
+
+    `metric` has its eigenvalues in (0, 1]. It weighs most the directions in which the block has
+    no room left, so the rows come out nearly orthogonal to its leading eigenvectors.
+    """
+    descent = (np.eye(len(box)) - metric).astype(np.float32)
+    result = np.empty(rows.shape, dtype=np.float32)
+    batch = max(_ROWS_PER_BATCH_ENTRIES // len(box), 256)
+    for start in range(0, len(rows), batch):
+        clock.require()
+        part = rows[start : start + batch]
+        result[start : start + batch] = _accelerated_descent(*_inner_box(part, box), descent)
+    return result
+
+
+def _inner_box(rows: Floats, box: Floats) -> tuple[Floats, Floats]:
+    """The corners in float32, pulled in so that rounding does not move them outside."""
+    radius = np.maximum(box - 2e-7 * (np.abs(rows) + box), 0.0)
+    return (rows - radius).astype(np.float32), (rows + radius).astype(np.float32)
+
+
+def _accelerated_descent(low: Floats, high: Floats, descent: Floats) -> Floats:
+    current = np.minimum(np.maximum(low, 0), high)
+    ahead, following, pace = current.copy(), np.empty_like(current), 1.0
+    for _ in range(_STEPS):
+        np.matmul(ahead, descent, out=following)
+        np.minimum(np.maximum(following, low, out=following), high, out=following)
+        previous, pace = pace, (1 + math.sqrt(1 + 4 * pace**2)) / 2
+        np.subtract(following, current, out=ahead)
+        ahead *= (previous - 1) / pace
+        ahead += following
+        current, following = following, current
+    return current

@@ -1,0 +1,229 @@
+"""What the solvers return: frozen, picklable, and free of solver objects."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from spca_sdp._checks import require_memory
+from spca_sdp._linalg import with_standard_sign
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.certificates import Certificate
+from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.inputs import Names
+
+
+def relative_gap(value: float, upper_bound: float) -> float:
+    """``1 - value / upper_bound``, kept non-negative when the bound is zero or below."""
+    if value >= upper_bound:
+        return 0.0
+    return (upper_bound - value) / abs(upper_bound) if upper_bound else math.inf
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Component:
+    """A sparse principal component.
+
+    Attributes
+    ----------
+    loadings : ndarray
+        One loading for each feature, at most `k` of them non-zero. The first loading within a
+        relative 1e-6 of the largest magnitude is positive.
+    k : int
+        The number of non-zero loadings allowed.
+    variance : float
+        x'Sx.
+    upper_bound : float or None
+        No unit vector with at most `k` non-zeros has more variance on this covariance. None
+        where the method proves no bound.
+    converged : bool
+        False if the method stopped short of what it was asked for.
+    polished : bool
+        Whether local search was applied.
+    certificate : Certificate or None
+        The evidence for `upper_bound`.
+    feature_names : tuple or None
+    """
+
+    loadings: Floats
+    k: int
+    variance: float
+    upper_bound: float | None = None
+    converged: bool = True
+    polished: bool = False
+    certificate: Certificate | None = None
+    feature_names: Names = None
+    _fingerprint: str = ""  # of the covariance that the certificate was checked on
+
+    @classmethod
+    def _on_support(
+        cls,
+        cov: Covariance,
+        support: Indices,
+        values: Floats,
+        *,
+        k: int,
+        certificate: Certificate | None = None,
+        **fields: Any,
+    ) -> Self:
+        """The component with these non-zero loadings, signed by convention and measured."""
+        operator = operator_of(cov)
+        # An eigensolver leaves dust where the exact loading is zero.
+        values = np.where(np.abs(values) > 1e-13 * np.abs(values).max(initial=0.0), values, 0.0)
+        loadings = np.zeros(cov.n_features)
+        loadings[support] = values
+        variance = values @ operator.combine(support, values)[support] if len(support) else 0.0
+        return cls(
+            loadings=with_standard_sign(loadings),
+            k=k,
+            variance=float(variance) * operator.unit,
+            upper_bound=None if certificate is None else certificate.bound,
+            certificate=certificate,
+            feature_names=cov.feature_names,
+            _fingerprint="" if certificate is None else operator.fingerprint,
+            **fields,
+        )
+
+    @property
+    def support(self) -> Indices:
+        """The sorted positions of the non-zero loadings."""
+        return np.flatnonzero(self.loadings)
+
+    @property
+    def gap(self) -> float | None:
+        """``1 - variance / upper_bound``: the most by which this can fall short of the best."""
+        return None if self.upper_bound is None else relative_gap(self.variance, self.upper_bound)
+
+    def to_series(self) -> Any:
+        """All the loadings as a pandas Series, indexed by feature name or position."""
+        index = None if self.feature_names is None else pd.Index(list(self.feature_names))
+        return pd.Series(self.loadings, index=index, name="loading", copy=True)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(k={self.k}, nonzeros={len(self.support)}, "
+            f"{describe_variance(self.variance, self.upper_bound)}, converged={self.converged})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Subspace:
+    """Orthonormal loadings that share at most `k` features.
+
+    Attributes
+    ----------
+    loadings : ndarray
+        One row for each of the `rank` directions, in order of falling variance.
+    k : int
+    variances : ndarray
+        The variance of each direction. Their scores are uncorrelated, so these add up.
+    upper_bound : float or None
+        No subspace of this rank on at most `k` features has a larger total variance.
+    converged : bool
+    certificate : Certificate or None
+    feature_names : tuple or None
+    """
+
+    loadings: Floats
+    k: int
+    variances: Floats
+    upper_bound: float | None = None
+    converged: bool = True
+    certificate: Certificate | None = None
+    feature_names: Names = None
+
+    @property
+    def support(self) -> Indices:
+        """The sorted positions of the features used."""
+        return np.flatnonzero(self.loadings.any(axis=0))
+
+    @property
+    def variance(self) -> float:
+        """The total variance in the subspace."""
+        return float(self.variances.sum())
+
+    @property
+    def gap(self) -> float | None:
+        """``1 - variance / upper_bound``."""
+        return None if self.upper_bound is None else relative_gap(self.variance, self.upper_bound)
+
+    def __repr__(self) -> str:
+        return (
+            f"Subspace(rank={len(self.loadings)}, k={self.k}, "
+            f"{describe_variance(self.variance, self.upper_bound)}, converged={self.converged})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Relaxation:
+    """A solution of the SDP, whose optimal value lies between the two bounds.
+
+    Attributes
+    ----------
+    active : ndarray
+        The sorted features outside which Z is zero.
+    lower_bound : float
+        The objective at Z, which is feasible.
+    upper_bound : float
+        Proved on all features.
+    converged : bool
+        Whether the bounds differ by at most ``tol * max(|upper_bound|, largest variance)``.
+    solver : str
+        The engine, "admm" or "scs".
+    certificate : Certificate
+        The evidence for `upper_bound`. It also records `k`, `penalty` and `rank`.
+    eigenvalue_bound, rho : float
+        The dual solution: for some U with no entry above `rho` in magnitude, the `rank` largest
+        eigenvalues of S + U sum to at most `eigenvalue_bound`.
+    """
+
+    active: Indices
+    lower_bound: float
+    upper_bound: float
+    converged: bool
+    solver: str
+    certificate: Certificate
+    eigenvalue_bound: float
+    rho: float
+    # Z_active is _factor _factor' + diag(_diagonal), so a dense rank-one Z takes no d x d array.
+    _factor: Floats
+    _diagonal: Floats
+    _fingerprint: str
+
+    @property
+    def Z_active(self) -> Floats:
+        """Z on the `active` features."""
+        self._require_memory(len(self.active), "Use extract(cov, relaxation).")
+        return self._factor @ self._factor.T + np.diag(self._diagonal)
+
+    @property
+    def gap(self) -> float:
+        """How well the SDP was solved. This is not the gap of a sparse vector."""
+        return relative_gap(self.lower_bound, self.upper_bound)
+
+    def to_dense(self) -> Floats:
+        """Z as a d x d array. Raises MemoryError at once if that cannot fit."""
+        size = self.certificate.n_features
+        self._require_memory(size, "Use .Z_active and .active: Z is zero elsewhere.")
+        dense = np.zeros((size, size))
+        dense[np.ix_(self.active, self.active)] = self.Z_active
+        return dense
+
+    @staticmethod
+    def _require_memory(size: int, instead: str) -> None:
+        require_memory(8.0 * size**2, f"A dense {size} x {size} matrix Z", instead)
+
+    def __repr__(self) -> str:
+        return (
+            f"Relaxation(lower_bound={self.lower_bound:.6g}, upper_bound={self.upper_bound:.6g}, "
+            f"active={len(self.active)}, solver={self.solver!r}, converged={self.converged})"
+        )
+
+
+def describe_variance(variance: float, upper_bound: float | None) -> str:
+    text = f"variance={variance:.6g}"
+    if upper_bound is None:
+        return text
+    return f"{text}, upper_bound={upper_bound:.6g}, gap={relative_gap(variance, upper_bound):.2%}"

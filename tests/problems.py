@@ -1,0 +1,56 @@
+"""Small random problems, and their optimum by enumeration."""
+
+import itertools
+
+import numpy as np
+from scipy import sparse
+
+from spca_sdp import Covariance
+
+KINDS = [
+    "wide",
+    "tall",
+    "uneven",
+    "scaled",
+    "indefinite",
+    "ties",
+    "duplicates",
+    "rank one",
+    "sparse",
+]
+
+
+def best_variance(S, k, rank=1):
+    supports = np.array(list(itertools.combinations(range(len(S)), k)))
+    values = np.linalg.eigvalsh(S[supports[:, :, None], supports[:, None, :]])
+    return values[:, -rank:].sum(axis=1).max()
+
+
+def random_covariance(kind, d, rng):
+    n = 3 * d if kind in ("tall", "indefinite") else max(d // 2, 3)
+    X = rng.standard_normal((n, d)) + rng.standard_normal((n, 1)) * rng.standard_normal(d) / 2
+    if kind == "uneven":
+        X *= np.exp(rng.standard_normal(d))
+    elif kind == "indefinite":
+        return Covariance.from_matrix(np.atleast_2d(np.cov(X.T)) - rng.uniform(0.5, 3) * np.eye(d))
+    elif kind == "ties":
+        X = rng.integers(0, 2, (4, d))
+    elif kind == "duplicates":
+        X = X[:, rng.integers(0, max(d // 2, 1), d)]
+        X[:, rng.integers(d)] = 0.1
+    elif kind == "rank one":
+        X = np.outer(X[:, 0], X[0])
+    elif kind == "sparse":
+        X = sparse.csr_array(X * (rng.random(X.shape) < 0.4))
+    return Covariance.from_data(X, scale=kind == "scaled")
+
+
+def hidden_block(rng, decoys=40, k=3):
+    """The best k features have the lowest variances, and do not covary with the others."""
+    d = decoys + k
+    noise = np.corrcoef(rng.standard_normal((decoys, 400)))
+    S = np.zeros((d, d))
+    S[:decoys, :decoys] = noise + np.diag(rng.uniform(0.1, 0.3, decoys))
+    S[decoys:, decoys:] = 0.2 * np.eye(k) + 0.7
+    order = rng.permutation(d)
+    return S[np.ix_(order, order)], np.flatnonzero(order >= decoys)
