@@ -25,3 +25,35 @@ __all__ = [
     "relax",
     "sdp_pca",
 ]
+
+_LAZY = {
+    "diagonal_thresholding": "methods.diagonal_thresholding",
+    "covariance_thresholding": "methods.covariance_thresholding",
+    "truncated_power": "methods.truncated_power",
+    "dense_pca": "methods.dense",
+    "l1_pca": "methods.l1",
+    "formulate_l1": "relaxation.l1_step",
+    "compare": "experiments.comparison",
+    "exact_pca": "methods.exact",
+    "certify": "methods.exact",
+    "sdp_subspace": "methods.subspace",
+    "extract_subspace": "methods.subspace",
+    "save": "storage",
+    "load": "storage",
+    "sparse_components": "analysis.components",
+    "explained_variance": "analysis.variance",
+    "sparsity_path": "analysis.path",
+    "choose_k": "analysis.selection",
+    "selection_frequency": "analysis.selection",
+    "SparsePCA": "estimator",
+}
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name in _LAZY:
+        return getattr(import_module(f"spca_sdp.{_LAZY[name]}"), name)
+    if name in ("experiments", "metrics", "plots", "theory"):
+        return import_module(f"spca_sdp.{name}")
+    raise AttributeError(f"module 'spca_sdp' has no attribute {name!r}")
