@@ -84,7 +84,7 @@ class Certificate:
         entries = _entries_for(list(paths), operator, clock)
         bounds = []
         for proof in paths:
-            majorant = check_proof(proof, operator, entries, clock)
+            majorant = _check(proof, operator, entries, clock)
             bounds += [self._bound(majorant, path, operator.unit) for path in paths[proof]]
         return bounds
 
@@ -98,7 +98,7 @@ class Certificate:
         return unit * majorant.sparse_bound(k, included, excluded)
 
 
-def check_proof(
+def _check(
     proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Clock
 ) -> Majorant:
     if isinstance(proof, SplitProof):
@@ -107,10 +107,18 @@ def check_proof(
     return proof.check(operator)
 
 
-def claimable(majorant: Majorant, operator: Operator) -> Majorant:
-    """A majorant loosened by more than another machine's rounding could move the recomputed one."""
-    scale = float(operator.envelope.max() ** 2)
-    level = majorant.level + 1e-12 * (abs(majorant.level) + scale)
+def proved_majorant(
+    proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Clock
+) -> Majorant | None:
+    """What a solver may claim from a proof, or None if it fails its check.
+
+    That is a little less than the check gives, so that it also verifies on another machine.
+    """
+    try:
+        majorant = _check(proof, operator, entries, clock)
+    except InvalidProofError:
+        return None
+    level = majorant.level + 1e-12 * (abs(majorant.level) + float(operator.envelope.max() ** 2))
     weights = majorant.weights * (1 + 1e-14) + 2 * operator.rounding
     return Majorant(level, weights, majorant.lift * (1 + 1e-12))
 

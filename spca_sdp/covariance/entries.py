@@ -60,6 +60,23 @@ def large_entries(
     return LargeEntries(scan.level, scan.order[rows], scan.order[columns], values)
 
 
+class EntryCache:
+    """The result of the pass over X'X, redone only when a lower level is needed."""
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self.entries: LargeEntries | None = None
+        self.floor = 0.0  # the lowest level that fits in memory, once that is known
+
+    def down_to(self, level: float, clock: Clock, margin: float = 0.9) -> LargeEntries:
+        """A new pass goes down to `margin` times the level, so that later calls can reuse it."""
+        if self.entries is None or (level < self.entries.level and self.floor == 0):
+            self.entries = large_entries(self._operator, margin * level, clock)
+            if self.entries.level > margin * level:
+                self.floor = self.entries.level
+        return self.entries
+
+
 class _Scan:
     """One pass over the upper triangle, with the features in order of falling variance."""
 
@@ -75,7 +92,7 @@ class _Scan:
         """The tiles in which Cauchy-Schwarz does not already rule out a large entry."""
         size, start = len(self.envelope), 0
         while start < size and self.envelope[start] ** 2 > self.level:
-            reach = np.count_nonzero(self.envelope[start] * self.envelope > self.level)
+            reach = int(np.count_nonzero(self.envelope[start] * self.envelope > self.level))
             stop = min(start + _TILE_ROWS, reach)
             for first in range(start, reach, _TILE_COLUMNS):
                 rivals = self.envelope[start:stop] * self.envelope[first] > self.level

@@ -12,7 +12,7 @@ from spca_sdp._clock import Clock
 from spca_sdp._linalg import EPS, largest, top_eigenpairs, with_standard_sign
 from spca_sdp._typing import Floats, Indices, Seed
 from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.certificate import claimable
+from spca_sdp.certificates.certificate import proved_majorant
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.certificates.split import no_features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
@@ -42,7 +42,7 @@ class Factored:
         """From a `Relaxation` made for `cov`, or from a plain matrix."""
         if isinstance(Z, Relaxation):
             _require_same_data(cov, Z)
-            return cls._sorted(Z.active, Z._factor, Z._diagonal)
+            return cls.of(Z)
         if Z is None:
             raise ValueError("Z is None. Solve the problem first, and check its status.")
         matrix = read_symmetric(Z, "Z", hint="Pass a Relaxation, or the value of a model's Z.")[0]
@@ -56,6 +56,10 @@ class Factored:
         factor = vectors[:, kept] * np.sqrt(values[kept])
         rest = matrix.diagonal()[active] - np.sum(factor**2, axis=1)
         return cls._sorted(active, factor, np.maximum(rest, 0.0))
+
+    @classmethod
+    def of(cls, relaxation: Relaxation) -> "Factored":
+        return cls._sorted(relaxation.active, relaxation._factor, relaxation._diagonal)
 
     @classmethod
     def _sorted(cls, active: Indices, factor: Floats, diagonal: Floats) -> "Factored":
@@ -81,10 +85,6 @@ class Factored:
             yield self.factor @ self.factor[row]
         if self.factor.shape[1] > 1:
             yield from rng.standard_normal((_DRAWS, self.factor.shape[1])) @ self.factor.T
-
-    def implied_k(self) -> int:
-        magnitudes = np.abs(self.leading())
-        return int(np.count_nonzero(magnitudes >= _NEGLIGIBLE_LOADING * magnitudes.max()))
 
 
 def extract(
@@ -116,9 +116,11 @@ def extract(
     array([0, 1, 6, 8, 9])
     """
     cov = as_covariance(cov)
-    operator, solution = operator_of(cov), Factored.read(cov, Z)
     relaxation = Z if isinstance(Z, Relaxation) else None
-    k = chosen_k(solution, relaxation, k, cov.n_features)
+    if relaxation is not None and relaxation.certificate.rank > 1:
+        raise ValueError("This relaxation has a rank above 1. Round it with extract_subspace.")
+    operator, solution = operator_of(cov), Factored.read(cov, Z)
+    k = chosen_k(solution.leading(), relaxation, k, cov.n_features)
     if refit:
         best = refitted_candidates(operator, solution, k, np.random.default_rng(rng), Clock())[0]
     else:
@@ -126,12 +128,13 @@ def extract(
     return rounded_component(cov, best, k, relaxation, polished=False)
 
 
-def chosen_k(solution: Factored, relaxation: Relaxation | None, k: Any, n_features: int) -> int:
+def chosen_k(loadings: Floats, relaxation: Relaxation | None, k: Any, n_features: int) -> int:
+    """The caller's k, else the relaxation's, else the number of `loadings` that matter."""
     if k is not None:
         return check_k(k, n_features)
     if relaxation is not None and relaxation.certificate.k is not None:
         return int(relaxation.certificate.k)
-    return solution.implied_k()
+    return int(np.count_nonzero(np.abs(loadings) >= _NEGLIGIBLE_LOADING * np.abs(loadings).max()))
 
 
 def refitted_candidates(
@@ -176,11 +179,11 @@ def _own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
 
 def _certificate(operator: Operator, relaxation: Relaxation, k: int) -> Certificate:
     """The relaxation's dual priced at this k, or the sum of k variances if that is lower."""
-    nothing, proof = no_features(), DiagonalProof()
-    diagonal = claimable(proof.check(operator), operator).sparse_bound(k, nothing, nothing)
-    bound, leaves = diagonal * operator.unit, (Leaf(proof),)
-    if relaxation.certificate.rank == 1 and (dual := dual_bound(relaxation, k)) < bound:
-        return Certificate(dual, k, operator.size, relaxation.certificate.leaves)
+    options = [(dual_bound(relaxation, k), relaxation.certificate.leaves)]
+    if majorant := proved_majorant(proof := DiagonalProof(), operator, None, Clock()):
+        total = majorant.sparse_bound(k, no_features(), no_features()) * operator.unit
+        options.append((total, (Leaf(proof),)))
+    bound, leaves = min(options, key=lambda option: option[0])
     return Certificate(bound, k, operator.size, leaves)
 
 
@@ -199,8 +202,8 @@ def _require_same_data(cov: Covariance, relaxation: Relaxation) -> None:
     # The same S can be held in other bits: as a matrix instead of data, or on another machine.
     if claim.n_features == cov.n_features:
         active, factor = relaxation.active, relaxation._factor
-        value = np.sum(factor * operator.combine(active, factor)[active])
-        value = (value + relaxation._diagonal @ operator.diagonal[active]) * operator.unit
+        value = float(np.sum(factor * operator.combine(active, factor)[active]))
+        value = (value + float(relaxation._diagonal @ operator.diagonal[active])) * operator.unit
         if claim.penalty:
             value -= claim.penalty * np.abs(relaxation.Z_active).sum()
         # The dual bound is linear in k, so if it holds at both ends it holds for every k.

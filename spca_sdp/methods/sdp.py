@@ -9,14 +9,16 @@ from spca_sdp._checks import check_k, check_number
 from spca_sdp._clock import Clock
 from spca_sdp._typing import Seed
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.power import truncated_power_steps
 from spca_sdp.methods.extraction import Factored, chosen_k, refitted_candidates, rounded_component
-from spca_sdp.methods.local_search import local_search, refit
+from spca_sdp.methods.local_search import Fit, local_search, refit
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.relax import warn_stopped
+from spca_sdp.relaxation.start import Start, working_set_size
 from spca_sdp.relaxation.working_set import WorkingSetSolver
-from spca_sdp.results import Component
+from spca_sdp.results import Component, Relaxation
 
-_POLISHED_CANDIDATES = 3
+_POLISHED, _RESTARTS, _RESTART_STEPS = 3, 32, 10
 
 
 def sdp_pca(
@@ -88,18 +90,41 @@ def sdp_components(
             if stop is not None:
                 stopped.append((bracket, stop))
             relaxation = bracket.result(working_set.name)
-            solution = Factored.read(cov, relaxation)
-            k = chosen_k(solution, relaxation, None, cov.n_features)
-            rounding_clock = clock.portion(1.0, grace=0.3)
-            fits = refitted_candidates(operator, solution, k, generator, rounding_clock)
-            if polish:
-                fits = fits[:_POLISHED_CANDIDATES]
-                if len(working_set.start.support) <= k:
-                    fits.append(refit(operator, working_set.start.support, rounding_clock))
-                fits = [local_search(operator, fit, k, rounding_clock) for fit in fits]
-            best = max(fits, key=lambda fit: fit.variance)
+            k = chosen_k(Factored.of(relaxation).leading(), relaxation, None, cov.n_features)
+            rounding = clock.portion(1.0, grace=0.3)
+            best = round_relaxation(working_set, relaxation, k, generator, rounding, polish=polish)
             components[place] = rounded_component(cov, best, k, relaxation, polished=bool(polish))
     if stopped:
         subject = "The SDP" if len(programs) == 1 else f"The worst of {len(stopped)} open SDPs"
         warn_stopped(*max(stopped, key=lambda item: item[0].gap), subject)
     return [components[place] for place in range(len(programs))]
+
+
+def round_relaxation(
+    working_set: WorkingSetSolver,
+    relaxation: Relaxation,
+    k: int,
+    rng: np.random.Generator,
+    clock: Clock,
+    *,
+    polish: bool = True,
+) -> Fit:
+    """The best rounding. Polishing also tries the solver's start, and restarts from Z's features:
+    where the relaxation is loose, the best vector can lie in a part of Z that has little weight."""
+    operator, solution = working_set.operator, Factored.of(relaxation)
+    fits = refitted_candidates(operator, solution, k, rng, clock)[:_POLISHED]
+    if not polish or clock.expired():
+        return fits[0]
+    supports = [working_set.start.support] if len(working_set.start.support) <= k else []
+    pool = Start(fits[0].support, fits[0].loadings).nearby(operator, working_set_size(k))
+    pool = np.concatenate([solution.active, np.setdiff1d(pool, solution.active)])
+    starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
+    found, _, variances = truncated_power_steps(
+        operator.take(pool), k, starts, _RESTART_STEPS, clock
+    )
+    distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
+    supports += list(pool[found[distinct[:_POLISHED]]])
+    fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
+    unique = {frozenset(fit.support.tolist()): fit for fit in fits}
+    polished = [local_search(operator, fit, k, clock) for fit in unique.values()]
+    return max(polished, key=lambda fit: fit.variance)

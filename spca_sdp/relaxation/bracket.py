@@ -7,8 +7,8 @@ import numpy as np
 from spca_sdp._clock import Clock
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.certificate import Proof, check_proof, claimable
-from spca_sdp.certificates.proofs import DiagonalProof, InvalidProofError
+from spca_sdp.certificates.certificate import Proof, proved_majorant
+from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.relaxation.program import Primal, Program
@@ -34,9 +34,7 @@ class Bracket:
         self.offer_primal(support, self.program.feasible(vector[:, None], explained, variances))
 
     def offer_proof(self, proof: Proof, entries: LargeEntries | None, clock: Clock) -> None:
-        try:
-            majorant = claimable(check_proof(proof, self.operator, entries, clock), self.operator)
-        except InvalidProofError:
+        if (majorant := proved_majorant(proof, self.operator, entries, clock)) is None:
             return
         bound = majorant.sdp_bound(self.program.k, self.program.penalty, self.program.rank)
         if bound < self.upper:

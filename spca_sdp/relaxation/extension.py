@@ -31,6 +31,11 @@ class Extension:
     loss: float
     urgency: Floats
 
+    def most_urgent(self, count: int) -> Indices:
+        """Up to `count` outside features."""
+        outside = np.flatnonzero(self.proof.outside(len(self.urgency)))
+        return outside[largest(self.urgency[outside], min(count, len(outside)))]
+
 
 def extend(
     operator: Operator,
@@ -73,7 +78,7 @@ def extend(
         top, direction = top_of_outside(proof, operator, entries, clock)
         if top >= proof.level - margin or max_signed == 0:
             urgency = _blend(np.abs(direction), pull)
-            return Extension(proof, np.inf, np.where(outside, urgency, 0.0))
+            return Extension(proof, np.inf, urgency)
         # Gershgorin overstates entries of mixed sign, so factorise the worst of them instead.
         signed = proof.scaled[largest(proof.scaling, max_signed)]
         unscaled = replace(proof, signed=signed, scaled=no_features(), scaling=np.zeros(0))
@@ -86,7 +91,7 @@ def extend(
             proof, level=max(proof.level, needed * (1 + 1e-9 * np.sign(needed)) + margin)
         )
     loss = rank * (max(proof.level, needed) - level)
-    return Extension(proof, loss, np.where(outside, urgency, 0.0))
+    return Extension(proof, loss, urgency)
 
 
 def _blend(first: Floats, second: Floats) -> Floats:
@@ -101,7 +106,7 @@ def _with_cross_rows(
     for rows, values in proof.thresholded_rows(operator, proof.outside(operator.size)):
         clock.require()
         pull[rows] = np.linalg.norm(values @ whitening, axis=1)
-    rows = largest(pull, min(np.count_nonzero(pull), _MAX_CROSS_ENTRIES // len(proof.active)))
+    rows = largest(pull, min(int(np.count_nonzero(pull)), _MAX_CROSS_ENTRIES // len(proof.active)))
     box = np.sqrt(proof.rho * proof.weights)
     cross = quietest_rows(operator.block(rows, proof.active), box, whitening @ whitening.T, clock)
     pull[rows] = np.linalg.norm(cross @ whitening.astype(np.float32), axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from spca_sdp._clock import Clock, OutOfTimeError
 from spca_sdp._linalg import soft_threshold
-from spca_sdp._typing import Floats
+from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
 from spca_sdp.certificates.split import SplitProof, no_features
 from spca_sdp.covariance.entries import LargeEntries
@@ -20,9 +20,9 @@ from spca_sdp.relaxation.outside import Graph
 _FLOPS = 3e10  # a cautious rate, used only to skip a factorisation that would overrun the clock
 
 
-def spectral_proof(operator: Operator, top: float) -> SpectralProof:
+def spectral_proof(top: float, features: Indices | None = None) -> SpectralProof:
     """The proof for an estimate `top` of the largest eigenvalue."""
-    return SpectralProof(top + 1e-9 * (abs(top) + 1) + float(operator.rounding.sum()))
+    return SpectralProof(top + 1e-11 * (abs(top) + 1), features)
 
 
 def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
@@ -33,7 +33,7 @@ def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
         clock.require(size**2 * operator.size / _FLOPS if provable else 0.0)
         values, vectors = leading_eigenpairs(operator, clock=clock)
         if provable:
-            bracket.offer_proof(spectral_proof(operator, float(values[0])), None, clock)
+            bracket.offer_proof(spectral_proof(float(values[0])), None, clock)
         if bracket.program.rank == 1:
             _shrink(bracket, vectors[:, 0], clock)
 

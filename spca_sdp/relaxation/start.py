@@ -28,6 +28,11 @@ class Start:
         scores[self.support] += 2 * scores.max() + 1
         return largest(scores, count)
 
+    def on(self, features: Indices) -> Floats:
+        vector = np.zeros(max(features.max(), self.support.max()) + 1)
+        vector[self.support] = self.loadings
+        return vector[features]
+
 
 def working_set_size(nonzeros: int, rank: int = 1) -> int:
     return max(3 * nonzeros, 2 * rank, _SMALLEST_WORKING_SET)

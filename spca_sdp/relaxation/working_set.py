@@ -9,7 +9,7 @@ import numpy as np
 from spca_sdp._clock import Clock, OutOfTimeError
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
-from spca_sdp.covariance.entries import LargeEntries, large_entries
+from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.relaxation.admm import solve_admm
 from spca_sdp.relaxation.bracket import Bracket
@@ -27,7 +27,6 @@ ENGINES: dict[str, tuple[Engine, int, int]] = {
     "admm": (solve_admm, 2500, 5000),
     "scs": (solve_scs, 500, 100_000),
 }
-_PASS_MARGIN = 0.9  # the pass goes a little below rho, so that later rounds can reuse it
 
 
 class Stop(Enum):
@@ -46,22 +45,6 @@ class Stop(Enum):
         "pure noise or many near-duplicate features. Lower k, raise the penalty, or pass "
         "cov.subset(indices)"
     )
-
-
-class EntryCache:
-    """The result of the pass over X'X, redone only when a lower level is needed."""
-
-    def __init__(self, operator: Operator) -> None:
-        self._operator = operator
-        self.entries: LargeEntries | None = None
-        self.floor = 0.0  # the lowest level that fits in memory, once that is known
-
-    def down_to(self, level: float, clock: Clock, margin: float = _PASS_MARGIN) -> LargeEntries:
-        if self.entries is None or (level < self.entries.level and self.floor == 0):
-            self.entries = large_entries(self._operator, margin * level, clock)
-            if self.entries.level > margin * level:
-                self.floor = self.entries.level
-        return self.entries
 
 
 @dataclass(frozen=True)
@@ -126,9 +109,7 @@ class WorkingSetSolver:
         operator, program = self.operator, bracket.program
         active = start.nearby(operator, count)
         S, chosen = operator.principal(active), max(len(start.support), program.rank)
-        x = np.zeros(operator.size)
-        x[start.support] = start.loadings
-        x = x[active]
+        x = start.on(active)
         Z = np.outer(x, x)
         if program.rank > 1:
             Z[:] = 0.0
@@ -214,9 +195,7 @@ class WorkingSetSolver:
         elif size > self._max_size and crowded and bracket.gap > 0.05:
             if len(active) >= max(500, 6 * len(self.start.support)):
                 return active[:0]
-        urgency = extension.urgency.copy()
-        urgency[active] = -np.inf
-        return largest(urgency, min(count, min(size, self._max_size) - len(active)))
+        return extension.most_urgent(min(count, self._max_size - len(active)))
 
     def _grown(
         self, iterate: Iterate, dual: Dual, added: Indices, extension: Extension | None = None
