@@ -1,0 +1,93 @@
+"""Covariance thresholding (Krauthgamer, Nadler and Vilenchik 2015)."""
+
+import math
+
+import numpy as np
+
+from spca_sdp._checks import check_k, check_number
+from spca_sdp._linalg import largest
+from spca_sdp._reporting import ConvergenceWarning, warn
+from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.spectrum import psd_shift
+from spca_sdp.methods.diagonal_thresholding import noise_level
+from spca_sdp.methods.local_search import refit
+from spca_sdp.methods.thresholded_matrix import thresholded_eigenpair
+from spca_sdp.methods.truncated_power import refitted_power_step
+from spca_sdp.results import Component
+
+_NOISE_DEVIATIONS = 3.0
+
+
+def covariance_thresholding(
+    cov: CovarianceLike,
+    k: int,
+    *,
+    threshold: float | None = None,
+    noise_variance: float | None = None,
+) -> Component:
+    """PCA on the features that lead the soft-thresholded covariance.
+
+    Soft-threshold every entry of ``S - noise_variance * I``, refit on the `k` largest entries of
+    its leading eigenvector, multiply by S once, and refit on the `k` largest entries again
+    (Krauthgamer, Nadler and Vilenchik 2015; Deshpande and Montanari 2016). Memory stays bounded
+    however many entries survive the threshold.
+
+    Parameters
+    ----------
+    cov : Covariance, or a square array or DataFrame
+    k : int
+    threshold : float, optional
+        In the units of S. By default ``3 * noise_variance / sqrt(n)``, which needs
+        ``cov.n_samples``.
+    noise_variance : float, optional
+        By default the median variance, constant features aside.
+
+    Warns
+    -----
+    UserWarning
+        If the threshold leaves nothing, so that the largest variances are used instead.
+    ConvergenceWarning
+        If the eigenvector was not found to full accuracy.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> sample = datasets.spiked(n=200, d=100, s=4, spike=3.0, rng=0)
+    >>> component = covariance_thresholding(sample.sample_covariance, k=4)
+    >>> component.support.tolist() == sample.truth.nonzero()[0].tolist()
+    True
+    """
+    cov = as_covariance(cov)
+    operator, k = operator_of(cov), check_k(k, cov.n_features)
+    noise = noise_level(operator, noise_variance)
+    if threshold is not None:
+        level = check_number("threshold", threshold) / operator.unit
+    elif cov.n_samples is not None:
+        level = _NOISE_DEVIATIONS * noise / math.sqrt(cov.n_samples)
+    else:
+        raise ValueError(
+            "Covariance thresholding needs the number of samples to set its threshold. "
+            "Give threshold, or use Covariance.from_matrix(S, n_samples=n)."
+        )
+
+    top = thresholded_eigenpair(operator, noise, level)
+    if not top.converged:
+        warn(
+            f"The eigenvector of the thresholded matrix stopped at a relative residual of "
+            f"{top.residual:.2g}: its leading eigenvalues are nearly tied. Raise threshold.",
+            ConvergenceWarning,
+        )
+    if top.value > 1e-12:
+        weights = np.abs(top.vector)
+        support = largest(weights, k)
+        # The eigenvector may live on fewer than k features, and its zeros have no order.
+        support = support[weights[support] > 1e-6 * weights.max()]
+    else:
+        support = largest(operator.diagonal, k)
+        if k < cov.n_features and operator.diagonal.any():
+            warn(
+                f"The threshold of {level * operator.unit:.4g} leaves no signal, so covariance "
+                "thresholding started from the largest variances. Lower threshold."
+            )
+    fit = refitted_power_step(operator, refit(operator, support), k, psd_shift(operator))
+    return Component._on_support(cov, fit.support, fit.loadings, k=k, converged=top.converged)
