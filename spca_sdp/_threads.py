@@ -37,6 +37,12 @@ class _SerialBlas:
                 if self._users == 0:
                     self._limit.restore_original_limits()
 
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Give BLAS its threads back, for work on large matrices."""
+        with self() as threads, _blas_libraries().limit(limits=threads):
+            yield
+
 
 @cache
 def _blas_libraries() -> Any:

@@ -110,17 +110,25 @@ def _check(
 def proved_majorant(
     proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Clock
 ) -> Majorant | None:
-    """What a solver may claim from a proof, or None if it fails its check.
-
-    That is a little less than the check gives, so that it also verifies on another machine.
-    """
+    """What a solver may claim from a proof, or None if it fails its check."""
     try:
-        majorant = _check(proof, operator, entries, clock)
+        return _loosened(_check(proof, operator, entries, clock), operator)
     except InvalidProofError:
         return None
+
+
+def _loosened(majorant: Majorant, operator: Operator) -> Majorant:
+    """Claim a little less than the check gave, so that it also verifies on another machine."""
     level = majorant.level + 1e-12 * (abs(majorant.level) + float(operator.envelope.max() ** 2))
     weights = majorant.weights * (1 + 1e-14) + 2 * operator.rounding
     return Majorant(level, weights, majorant.lift * (1 + 1e-12))
+
+
+def diagonal_certificate(operator: Operator, k: int) -> Certificate:
+    """The bound that costs nothing: the sum of the k largest variances."""
+    proof = DiagonalProof()
+    bound = _loosened(proof.check(operator), operator).sparse_bound(k, *split_path(()))
+    return Certificate(bound * operator.unit, k, operator.size, (Leaf(proof),))
 
 
 def split_path(path: Path) -> tuple[Indices, Indices]:

@@ -53,9 +53,13 @@ class SplitProof:
         """`entries` must come from `operator`. They are not needed if no feature is outside."""
         self._require_well_formed(operator.size)
         outside = self.outside(operator.size)
+        if entries is None or not outside.any():
+            require(not outside.any())
+            entries = LargeEntries(self.rho, no_features(), no_features(), np.zeros(0))
+        entries = entries.above(self.rho)
         room = self.level - self.outside_diagonal(operator, entries)
         require(np.all(room[outside] > 0))
-        coupling, signed_rows = self.coupling(operator, room, clock)
+        coupling, signed_rows = self.coupling(operator, entries, room, clock)
         corner = self.level * np.eye(len(self.active)) + self.lift @ self.lift.T
         matrix = corner - self.block - coupling
         if len(self.signed):
@@ -77,20 +81,17 @@ class SplitProof:
     def outside_edges(self, size: int, entries: LargeEntries) -> tuple[Indices, Indices, Floats]:
         """The pairs left to Gershgorin, and bounds on the magnitudes of M there."""
         require(entries.level <= self.rho)
-        large = np.flatnonzero(np.abs(entries.values) > self.rho)
-        rows, columns = entries.rows[large], entries.columns[large]
+        entries = entries.above(self.rho)
+        rows, columns = entries.rows, entries.columns
         outside, signed = self.outside(size), np.zeros(size, dtype=bool)
         signed[self.signed] = True
         keep = outside[rows] & outside[columns] & ~(signed[rows] & signed[columns])
-        return rows[keep], columns[keep], np.abs(entries.values[large[keep]]) - self.rho
+        return rows[keep], columns[keep], np.abs(entries.values[keep]) - self.rho
 
-    def outside_diagonal(self, operator: Operator, entries: LargeEntries | None) -> Floats:
+    def outside_diagonal(self, operator: Operator, entries: LargeEntries) -> Floats:
         """The vector g: diag(g) dominates the outside diagonal together with `outside_edges`."""
         size = operator.size
         diagonal = operator.diagonal - self.rho
-        if entries is None:
-            require(not self.outside(size).any())
-            return diagonal
         rows, columns, magnitudes = self.outside_edges(size, entries)
         scaling = np.ones(size)
         scaling[self.scaled] = self.scaling
@@ -100,19 +101,23 @@ class SplitProof:
         return diagonal
 
     def thresholded_rows(
-        self, operator: Operator, wanted: Mask
+        self, operator: Operator, entries: LargeEntries, wanted: Mask
     ) -> Iterator[tuple[Indices, Floats]]:
-        """The non-zero rows of soft-thresholded S between `wanted` features and active ones."""
-        box = np.sqrt(self.rho * self.weights)
-        reach = operator.envelope[self.active]
-        threshold = np.min(box[reach > 0] / reach[reach > 0], initial=np.inf)
-        for rows in chunks(np.flatnonzero(wanted & (operator.envelope > threshold)), len(box)):
-            values = operator.block(rows, self.active)
-            non_zero = (np.abs(values) > box).any(axis=1)
-            yield rows[non_zero], soft_threshold(values[non_zero], box)
+        """S soft-thresholded between `wanted` and active features, leaving out rows of zeros."""
+        box = np.sqrt(self.rho) * np.sqrt(self.weights)
+        listed = self.weights >= self.rho
+        touched = entries.partners(self.active[listed], operator.size)
+        # A box below rho may be below the level of `entries` too, so read those columns in full.
+        for part in chunks(np.flatnonzero(~listed), operator.size):
+            columns = operator.combine(self.active[part], np.eye(len(part)))
+            touched |= (np.abs(columns) > box[part]).any(axis=1)
+        for rows in chunks(np.flatnonzero(wanted & touched), len(box)):
+            yield rows, soft_threshold(operator.block(rows, self.active), box)
 
-    def coupling(self, operator: Operator, room: Floats, clock: Clock) -> tuple[Floats, Floats]:
-        """The Schur term B' diag(1 / room) B of the cross rows B, and the rows of `signed` apart."""
+    def coupling(
+        self, operator: Operator, entries: LargeEntries, room: Floats, clock: Clock
+    ) -> tuple[Floats, Floats]:
+        """The Schur term B' diag(1 / room) B of the cross rows B, and the `signed` rows apart."""
         width = len(self.active)
         coupling, signed_rows = np.zeros((width, width)), np.zeros((len(self.signed), width))
         place = np.full(operator.size, -1)
@@ -129,7 +134,7 @@ class SplitProof:
 
         for part in chunks(np.arange(len(self.cross_rows)), width):
             add(self.cross_rows[part], self.cross[part].astype(np.float64))
-        for rows, values in self.thresholded_rows(operator, unlisted):
+        for rows, values in self.thresholded_rows(operator, entries, unlisted):
             add(rows, values)
         return coupling, signed_rows
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from spca_sdp._clock import Clock
 from spca_sdp._threads import serial_blas
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.covariance.operators import Operator
 
 MAX_ENTRIES = 5_000_000
@@ -29,6 +29,19 @@ class LargeEntries:
     rows: Indices
     columns: Indices
     values: Floats
+
+    def above(self, level: float) -> "LargeEntries":
+        if level <= self.level:
+            return self
+        keep = np.flatnonzero(np.abs(self.values) > level)
+        return LargeEntries(level, self.rows[keep], self.columns[keep], self.values[keep])
+
+    def partners(self, features: Indices, size: int) -> Mask:
+        """Which of all `size` features share an entry with one of `features`."""
+        given, found = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)
+        given[features] = True
+        found[self.columns[given[self.rows]]] = found[self.rows[given[self.columns]]] = True
+        return found
 
 
 def large_entries(

@@ -45,6 +45,11 @@ class Operator(ABC):
         """A vector e with ``|S_ij| <= e_i e_j`` for exact and for computed entries."""
         return np.sqrt(np.maximum(self.diagonal, 0.0) + 4 * self.rounding)
 
+    @property
+    def lift(self) -> float:
+        """The c for which no 2 x 2 minor of S + c I is negative: a free guess at -lmin(S)."""
+        return max(float(np.max(self.envelope**2 - self.diagonal)), 0.0)
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{type(self).__name__} {self.size} {self.unit.hex()}".encode())
@@ -200,7 +205,7 @@ class SparseOperator(Operator):
     """
 
     def __init__(self, factor: Any, removed: Floats, unit: float, rounding: Floats) -> None:
-        squares = factor.multiply(factor).sum(axis=1)
+        squares = row_squares(factor)
         shrink = self._set_unit(unit, float(squares.max()), rounding)
         factor.data /= shrink
         self.factor, self.removed = sparse.csr_array(factor), removed
@@ -242,6 +247,12 @@ class SparseOperator(Operator):
 
     def _arrays(self) -> list[Any]:
         return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]
+
+
+def row_squares(factor: Any) -> Floats:
+    """The sum of squares in each row of a CSR matrix."""
+    squared = sparse.csr_array((factor.data**2, factor.indices, factor.indptr), factor.shape)
+    return np.asarray(squared @ np.ones(factor.shape[1]))
 
 
 def product_rounding(squares: Floats, n_samples: int) -> Floats:

@@ -24,16 +24,23 @@ def starting_features(operator: Operator, count: int) -> Indices:
 
 
 def truncated_power_steps(
-    operator: Operator, k: int, starts: Indices, steps: int, clock: Clock
+    operator: Operator,
+    k: int,
+    starts: Indices,
+    steps: int,
+    clock: Clock,
+    shift: float | None = None,
 ) -> tuple[Indices, Floats, Floats]:
     """Iterate from each starting feature until the supports settle, for at most `steps` steps.
 
     Returns one row of supports and one of unit loadings for each start, and their variances,
-    best first.
+    best first. `shift` is added to the diagonal; by default, enough to make S semidefinite.
     """
-    shift = psd_shift(operator) + 1e-12  # never zero, so that a constant feature stays put
+    # Never zero, so that a constant feature stays put.
+    shift = (psd_shift(operator) if shift is None else shift) + 1e-12
     runs = np.arange(len(starts))[:, None]
-    supports, loadings = starts[:, None], np.ones((len(starts), 1))
+    supports = starts[:, None]
+    loadings: Floats = np.ones((len(starts), 1))
     previous = np.full(len(starts), -np.inf)
     for step in range(steps + 1):
         used, position = np.unique(supports, return_inverse=True)

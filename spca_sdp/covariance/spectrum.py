@@ -26,7 +26,7 @@ def leading_eigenpairs(
         return values[:count], vectors[:, :count]
     part = operator if support is None else operator.take(support)
     if isinstance(part, FactorOperator) and count <= part.gram_size <= _DENSE_SIZE:
-        guess = part.factor @ top_eigenpairs(part.gram(), count)[1][:, :count]
+        guess: Floats = part.factor @ top_eigenpairs(part.gram(), count)[1][:, :count]
     else:
         guess = _lanczos(part.__matmul__, part, count, 1e-10, clock or Clock())
     vectors = np.linalg.qr(guess)[0]

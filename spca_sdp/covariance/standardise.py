@@ -14,6 +14,7 @@ from spca_sdp.covariance.operators import (
     Operator,
     SparseOperator,
     product_rounding,
+    row_squares,
 )
 
 # Tall sparse data is reduced to a matrix only while that matrix stays small (32 MB).
@@ -40,7 +41,7 @@ def standardise(X: Any, *, center: bool, scale: bool, ddof: int) -> Standardised
     constant = center & (high / 2 - low / 2 <= (2 * EPS * peak if scale else 0.0))
     magnitude = np.ldexp(1.0, np.frexp(peak)[1] - 1)
 
-    prepare = _prepare_sparse if is_sparse else _prepare_dense
+    prepare: Any = _prepare_sparse if is_sparse else _prepare_dense
     factor, mean, squares, offset = prepare(X, magnitude, constant, center)
     deviation = np.sqrt(np.maximum(squares - offset, 0.0) / (n_samples - ddof))
     varies = deviation > 0
@@ -103,4 +104,4 @@ def _prepare_sparse(
         stacked = sparse.vstack([factor[rest], sparse.csr_array(filled)], format="csr")
         factor = stacked[np.argsort(np.concatenate([rest, full]))]
     offset = factor.sum(axis=1) ** 2 / n_samples if center else np.zeros(n_features)
-    return factor, mean, factor.multiply(factor).sum(axis=1), offset
+    return factor, mean, row_squares(factor), offset

@@ -9,7 +9,6 @@ import numpy as np
 
 from spca_sdp._clock import Clock, OutOfTimeError
 from spca_sdp._linalg import largest
-from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Indices
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.certificate import Path, Proof, proved_majorant, split_path
@@ -85,19 +84,18 @@ class Search:
         return self._bytes > MAX_TREE_BYTES
 
     def run(self, clock: Clock) -> None:
-        with serial_blas():
-            while not (self.finished or self.full or clock.expired()):
-                node = heapq.heappop(self._open)[2]
-                self._bytes -= node.n_bytes()
-                if node.solved:
-                    self._branch(node)
-                else:
-                    with suppress(OutOfTimeError):
-                        self._solve(node, clock)
-                    node.solved = True
-                    self._place(node)
-                gap, leaves = relative_gap(self.best.variance, self.bound), self._count_leaves()
-                clock.report(f"gap {gap:.3%} with {leaves} leaves")
+        while not (self.finished or self.full or clock.expired()):
+            node = heapq.heappop(self._open)[2]
+            self._bytes -= node.n_bytes()
+            if node.solved:
+                self._branch(node)
+            else:
+                with suppress(OutOfTimeError):
+                    self._solve(node, clock)
+                node.solved = True
+                self._place(node)
+            gap, leaves = relative_gap(self.best.variance, self.bound), self._count_leaves()
+            clock.report(f"gap {gap:.3%} with {leaves} leaves")
 
     def certificate(self) -> Certificate:
         nodes = [*self._closed, *(node for _, _, node in self._open)]

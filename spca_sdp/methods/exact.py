@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, warn
+from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_loadings
@@ -47,7 +48,7 @@ def exact_pca(
     >>> round(best.variance, 4), best.gap <= 1e-3
     (3.4062, True)
     """
-    with Clock(time_limit, "exact_pca") as clock:
+    with Clock(time_limit, "exact_pca") as clock, serial_blas():
         cov = as_covariance(cov)
         return _search(cov, check_k(k, cov.n_features), tol, clock)
 
@@ -75,7 +76,7 @@ def certify(
     >>> round(graded.variance, 2), round(graded.gap, 1)
     (1.5, 0.5)
     """
-    with Clock(time_limit, "certify") as clock:
+    with Clock(time_limit, "certify") as clock, serial_blas():
         cov = as_covariance(cov)
         given = loadings.loadings if isinstance(loadings, Component) else loadings
         vector = read_loadings(given, cov.n_features, cov.feature_names)

@@ -11,10 +11,8 @@ from spca_sdp._checks import check_k
 from spca_sdp._clock import Clock
 from spca_sdp._linalg import EPS, largest, top_eigenpairs, with_standard_sign
 from spca_sdp._typing import Floats, Indices, Seed
-from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.certificate import proved_majorant
-from spca_sdp.certificates.proofs import DiagonalProof
-from spca_sdp.certificates.split import no_features
+from spca_sdp.certificates import Certificate
+from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_symmetric
 from spca_sdp.covariance.operators import Operator
@@ -179,12 +177,8 @@ def _own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
 
 def _certificate(operator: Operator, relaxation: Relaxation, k: int) -> Certificate:
     """The relaxation's dual priced at this k, or the sum of k variances if that is lower."""
-    options = [(dual_bound(relaxation, k), relaxation.certificate.leaves)]
-    if majorant := proved_majorant(proof := DiagonalProof(), operator, None, Clock()):
-        total = majorant.sparse_bound(k, no_features(), no_features()) * operator.unit
-        options.append((total, (Leaf(proof),)))
-    bound, leaves = min(options, key=lambda option: option[0])
-    return Certificate(bound, k, operator.size, leaves)
+    dual = Certificate(dual_bound(relaxation, k), k, operator.size, relaxation.certificate.leaves)
+    return min(dual, diagonal_certificate(operator, k), key=lambda option: option.bound)
 
 
 def dual_bound(relaxation: Relaxation, k: int) -> float:

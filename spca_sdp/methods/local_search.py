@@ -35,9 +35,16 @@ def refit(operator: Operator, support: Indices, clock: Clock | None = None) -> F
     return Fit(support, vectors[:, 0], float(values[0]))
 
 
-def local_search(operator: Operator, fit: Fit, k: int, clock: Clock) -> Fit:
-    """Climb by truncated power steps, additions and single exchanges until none helps."""
-    while not clock.expired():
+def local_search(
+    operator: Operator, fit: Fit, k: int, clock: Clock, seen: set[frozenset[int]] | None = None
+) -> Fit:
+    """Climb by truncated power steps, additions and single exchanges until none helps.
+
+    Searches that share `seen` stop on reaching a support that an earlier one went on from.
+    """
+    seen = set() if seen is None else seen
+    while (key := frozenset(fit.support.tolist())) not in seen and not clock.expired():
+        seen.add(key)
         product = operator.combine(fit.support, fit.loadings)
         support = largest(np.abs(product), k)
         trial = fit if np.isin(support, fit.support).all() else refit(operator, support, clock)

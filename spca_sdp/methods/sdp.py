@@ -7,6 +7,7 @@ import numpy as np
 
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._clock import Clock
+from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Seed
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.power import truncated_power_steps
@@ -84,7 +85,7 @@ def sdp_components(
     components, stopped = {}, []
     # The densest comes first: it has the lowest rho, so its pass over X'X serves the rest.
     order = sorted(range(len(programs)), key=lambda i: programs[i].penalty or -programs[i].l1_limit)
-    with Clock(time_limit, "sdp_pca") as clock:
+    with Clock(time_limit, "sdp_pca") as clock, serial_blas():
         for place in order:
             bracket, stop = working_set.solve(programs[place], tol, clock.portion(0.95))
             if stop is not None:
@@ -118,13 +119,12 @@ def round_relaxation(
     supports = [working_set.start.support] if len(working_set.start.support) <= k else []
     pool = Start(fits[0].support, fits[0].loadings).nearby(operator, working_set_size(k))
     pool = np.concatenate([solution.active, np.setdiff1d(pool, solution.active)])
+    part = operator.take(pool)
     starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
-    found, _, variances = truncated_power_steps(
-        operator.take(pool), k, starts, _RESTART_STEPS, clock
-    )
+    found, _, variances = truncated_power_steps(part, k, starts, _RESTART_STEPS, clock, part.lift)
     distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
     supports += list(pool[found[distinct[:_POLISHED]]])
     fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
-    unique = {frozenset(fit.support.tolist()): fit for fit in fits}
-    polished = [local_search(operator, fit, k, clock) for fit in unique.values()]
+    seen: set[frozenset[int]] = set()
+    polished = [local_search(operator, fit, k, clock, seen) for fit in fits]
     return max(polished, key=lambda fit: fit.variance)

@@ -5,7 +5,6 @@ U; Z is the projection of Y + (S + U) / step onto the Fantope. At a solution Z e
 """
 
 import math
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _SINGLE_PRECISION_SIZE = 200
 
 
 def solve_admm(task: Task, clock: Clock) -> Solution:
-    with serial_blas() if len(task.S) < _THREADED_SIZE else nullcontext():
+    with serial_blas() if len(task.S) < _THREADED_SIZE else serial_blas.lifted():
         return _iterate(task, clock)
 
 
@@ -35,9 +34,9 @@ def _iterate(task: Task, clock: Clock) -> Solution:
     magnitude = max(abs(float(np.vdot(task.S, task.Z))) / program.rank, scale)
     coarse = size >= _SINGLE_PRECISION_SIZE and task.accuracy > 5e-5 * magnitude * program.rank
     dtype = np.float32 if coarse else np.float64
-    S = task.S.astype(dtype)
+    S: Floats = task.S.astype(dtype)
     step = task.step or magnitude
-    state = (task.Z - task.U / step).astype(dtype)
+    state: Floats = (task.Z - task.U / step).astype(dtype)
     np.fill_diagonal(state, task.Z.diagonal())
     anderson = Anderson(state, memory=8 if size <= 1500 else 3)
     project = FantopeProjector(program.rank)

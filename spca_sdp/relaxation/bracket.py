@@ -8,6 +8,7 @@ from spca_sdp._clock import Clock
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.certificate import Proof, proved_majorant
+from spca_sdp.certificates.majorant import Majorant
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
@@ -34,8 +35,11 @@ class Bracket:
         self.offer_primal(support, self.program.feasible(vector[:, None], explained, variances))
 
     def offer_proof(self, proof: Proof, entries: LargeEntries | None, clock: Clock) -> None:
-        if (majorant := proved_majorant(proof, self.operator, entries, clock)) is None:
-            return
+        if (majorant := proved_majorant(proof, self.operator, entries, clock)) is not None:
+            self.offer_majorant(proof, majorant)
+
+    def offer_majorant(self, proof: Proof, majorant: Majorant) -> None:
+        """Offer a proof that has been checked already, perhaps for another k or penalty."""
         bound = majorant.sdp_bound(self.program.k, self.program.penalty, self.program.rank)
         if bound < self.upper:
             self.upper, self.proof, self.majorant = bound, proof, majorant

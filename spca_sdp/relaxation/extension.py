@@ -66,10 +66,11 @@ def extend(
     if whole or entries is None:
         return Extension(proof, 0.0, np.zeros(operator.size))
 
+    entries = entries.above(dual.rho)
     proof = replace(proof, level=proof.level + slack / rank)
     shift = _METRIC_SHIFT * max(abs(level), dual.rho) + margin
     whitening = vectors * np.sqrt(shift / (shift + np.maximum(level - values, 0.0)))
-    proof, pull = _with_cross_rows(proof, operator, whitening, clock)
+    proof, pull = _with_cross_rows(proof, operator, entries, whitening, clock)
     outside = proof.outside(operator.size)
 
     proof, urgency = with_scaling(proof, operator, entries, pull, clock)
@@ -85,7 +86,11 @@ def extend(
         proof = with_scaling(unscaled, operator, entries, pull, clock)[0]
         room = proof.level - proof.outside_diagonal(operator, entries)
         urgency = _blend(pull, np.abs(direction) * (top > 0.9 * proof.level))
-    needed = _needed_level(proof, operator, room, clock) if room[outside].min() > margin else np.inf
+    needed = (
+        _needed_level(proof, operator, entries, room, clock)
+        if room[outside].min() > margin
+        else np.inf
+    )
     if np.isfinite(needed):
         proof = replace(
             proof, level=max(proof.level, needed * (1 + 1e-9 * np.sign(needed)) + margin)
@@ -99,11 +104,11 @@ def _blend(first: Floats, second: Floats) -> Floats:
 
 
 def _with_cross_rows(
-    proof: SplitProof, operator: Operator, whitening: Floats, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats, clock: Clock
 ) -> tuple[SplitProof, Floats]:
     """Improve on soft thresholding in the heaviest rows; also return each row's weight."""
     pull = np.zeros(operator.size)
-    for rows, values in proof.thresholded_rows(operator, proof.outside(operator.size)):
+    for rows, values in proof.thresholded_rows(operator, entries, proof.outside(operator.size)):
         clock.require()
         pull[rows] = np.linalg.norm(values @ whitening, axis=1)
     rows = largest(pull, min(int(np.count_nonzero(pull)), _MAX_CROSS_ENTRIES // len(proof.active)))
@@ -113,10 +118,12 @@ def _with_cross_rows(
     return replace(proof, cross_rows=rows, cross=cross), pull
 
 
-def _needed_level(proof: SplitProof, operator: Operator, room: Floats, clock: Clock) -> float:
+def _needed_level(
+    proof: SplitProof, operator: Operator, entries: LargeEntries, room: Floats, clock: Clock
+) -> float:
     """The top eigenvalue of the block once the outside is eliminated. Any higher level leaves the
     outside more room, so the larger of this and the present level will check."""
-    coupling, signed_rows = proof.coupling(operator, room, clock)
+    coupling, signed_rows = proof.coupling(operator, entries, room, clock)
     if len(proof.signed):
         clock.require(2 * len(proof.signed) ** 3 / 1e11)
         try:

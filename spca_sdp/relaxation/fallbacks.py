@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from spca_sdp._clock import Clock, OutOfTimeError
-from spca_sdp._linalg import soft_threshold
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._typing import Indices
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
 from spca_sdp.certificates.split import SplitProof, no_features
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift
-from spca_sdp.relaxation.admm import l1_ball_threshold
+from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.outside import Graph
+from spca_sdp.relaxation.rank_one import climb
 
 _FLOPS = 3e10  # a cautious rate, used only to skip a factorisation that would overrun the clock
 
@@ -35,30 +34,10 @@ def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
         if provable:
             bracket.offer_proof(spectral_proof(float(values[0])), None, clock)
         if bracket.program.rank == 1:
-            _shrink(bracket, vectors[:, 0], clock)
-
-
-def _shrink(bracket: Bracket, vector: Floats, clock: Clock) -> None:
-    """Soft-thresholded power steps, which climb the SDP's objective among rank-one Z."""
-    operator, program = bracket.operator, bracket.program
-    shift = psd_shift(operator)
-    for _ in range(20):
-        support = np.flatnonzero(vector)
-        bracket.offer_vector(support, vector[support])
-        if bracket.closed or clock.expired():
-            return
-        product = operator @ vector + shift * vector
-        if program.k is None:
-            level = (program.penalty or 0.0) * float(np.abs(vector).sum())
-        else:
-            level = 0.0
-            for _ in range(30):  # until the normalised result has l1 norm sqrt(k)
-                radius = float(np.sqrt(program.k) * np.linalg.norm(soft_threshold(product, level)))
-                level = l1_ball_threshold(np.abs(product), radius, level)
-        shrunk = soft_threshold(product, level)
-        if not shrunk.any():
-            return
-        vector = shrunk / np.linalg.norm(shrunk)
+            dense, lift = vectors[:, 0], operator.lift
+            shrunk = climb(lambda x: operator @ x + lift * x, dense, bracket.program, clock)
+            for vector in (dense, shrunk):
+                bracket.offer_vector(np.flatnonzero(vector), vector[vector != 0])
 
 
 def try_thresholding(bracket: Bracket, entries: LargeEntries, clock: Clock) -> None:

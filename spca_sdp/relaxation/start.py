@@ -41,19 +41,28 @@ def working_set_size(nonzeros: int, rank: int = 1) -> int:
 def find_start(operator: Operator, program: Program, clock: Clock) -> Start:
     starts = starting_features(operator, _STARTS)
     if program.k is not None:
-        supports, loadings, _ = truncated_power_steps(
-            operator, int(program.k), starts, _STEPS, clock
-        )
-        return Start(supports[0], loadings[0])
-
-    top = largest(operator.diagonal, 1)
-    best, best_value, k = Start(top, np.ones(1)), operator.diagonal[top[0]] - program.penalty, 1
+        return _best_run(operator, int(program.k), 0.0, starts, clock)[0]
+    penalty, top, k = program.penalty or 0.0, largest(operator.diagonal, 1), 1
+    best, best_value = Start(top, np.ones(1)), operator.diagonal[top[0]] - penalty
     while k < operator.size and not clock.expired():
         k = min(3 * k, operator.size)
-        supports, loadings, variances = truncated_power_steps(operator, k, starts, _STEPS, clock)
-        values = variances - program.penalty * np.abs(loadings).sum(axis=1) ** 2
-        if values.max() <= best_value:
+        start, value = _best_run(operator, k, penalty, starts, clock)
+        if value <= best_value:
             break
-        run = values.argmax()
-        best, best_value = Start(supports[run], loadings[run]), values[run]
+        best, best_value = start, value
     return best
+
+
+def _best_run(
+    operator: Operator, k: int, penalty: float, starts: Indices, clock: Clock
+) -> tuple[Start, float]:
+    """Truncated power steps. After the first they keep to the features that some run came near."""
+    part, pool = operator, np.arange(operator.size)
+    if 4 * len(starts) * working_set_size(k) < operator.size:
+        near = truncated_power_steps(operator, working_set_size(k), starts, 1, clock, operator.lift)
+        pool = np.union1d(near[0], starts)
+        part, starts = operator.take(pool), np.searchsorted(pool, starts)
+    supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, clock, part.lift)
+    values = variances * part.unit / operator.unit - penalty * np.abs(loadings).sum(axis=1) ** 2
+    run = values.argmax()
+    return Start(pool[supports[run]], loadings[run]), float(values[run])

@@ -1,14 +1,15 @@
 """Solve the SDP on a few features, extend the bound to all of them, grow, and repeat."""
 
 import logging
-from dataclasses import dataclass
+import math
+from dataclasses import replace
 from enum import Enum
 
 import numpy as np
 
 from spca_sdp._clock import Clock, OutOfTimeError
 from spca_sdp._linalg import largest, top_eigenpairs
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._typing import Indices
 from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.relaxation.admm import solve_admm
@@ -16,7 +17,9 @@ from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.engine import Dual, Engine, Solution, Task
 from spca_sdp.relaxation.extension import Extension, extend
 from spca_sdp.relaxation.fallbacks import try_dense_pca, try_thresholding
+from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.program import Program
+from spca_sdp.relaxation.rank_one import climb
 from spca_sdp.relaxation.scs import solve_scs
 from spca_sdp.relaxation.start import Start, find_start, working_set_size
 
@@ -27,6 +30,7 @@ ENGINES: dict[str, tuple[Engine, int, int]] = {
     "admm": (solve_admm, 2500, 5000),
     "scs": (solve_scs, 500, 100_000),
 }
+_CHEAP_SIZE = 150  # up to here, a precise solve costs less than one more round
 
 
 class Stop(Enum):
@@ -47,18 +51,14 @@ class Stop(Enum):
     )
 
 
-@dataclass(frozen=True)
-class Iterate:
-    """A guess at the solution on the features `active`."""
-
-    active: Indices
-    Z: Floats
-    U: Floats
-    step: float | None = None
-
-
 class WorkingSetSolver:
-    """Solves SDPs on one covariance. Later solves reuse the pass and the last solution."""
+    """Solves SDPs of one rank on one covariance.
+
+    A later solve reuses the pass over X'X, and the solution and proof of the one before it. That
+    pays when each program is a little sparser than the last.
+    """
+
+    start: Start
 
     def __init__(self, operator: Operator, solver: str) -> None:
         if solver not in ("auto", *ENGINES):
@@ -67,145 +67,154 @@ class WorkingSetSolver:
         self.operator, self.cache = operator, EntryCache(operator)
         self._engine, self._max_size, self._round_iterations = ENGINES[self.name]
         self._last: Iterate | None = None
+        self._last_bracket: Bracket | None = None
 
     def solve(
         self, program: Program, tol: float, clock: Clock, max_iterations: int | None = None
     ) -> tuple[Bracket, Stop | None]:
         """The bounds reached, and why they are not closed if they are not."""
-        bracket = Bracket(self.operator, program, tol)
-        main_clock = clock.portion(0.85)
-        iterate = self._first_iterate(bracket, main_clock)
+        bracket, main_clock = Bracket(self.operator, program, tol), clock.portion(0.85)
+        if self._last_bracket is not None:
+            bracket.offer_majorant(self._last_bracket.proof, self._last_bracket.majorant)
+        self._last_bracket = bracket
+        iterate = self._resume(bracket, main_clock) or self._begin(bracket, main_clock)
         stop = Stop.TOO_WIDE
-        if not bracket.closed and iterate is not None:
+        if iterate is not None and not bracket.closed:
             try:
-                stop = self._rounds(bracket, iterate, main_clock, max_iterations)
+                stop = self._rounds(bracket, iterate, main_clock, max_iterations or math.inf)
             except OutOfTimeError:
                 stop = Stop.TIME
         if not bracket.closed:
             try_dense_pca(bracket, clock.portion(0.5, grace=0.3))
-        if not bracket.closed and self.cache.entries is not None:
+        if bracket.closed:
+            return bracket, None
+        self._last = None
+        if self.cache.entries is not None:
             try_thresholding(bracket, self.cache.entries, clock.portion(1.0, grace=0.3))
         return bracket, None if bracket.closed else stop
 
-    def _first_iterate(self, bracket: Bracket, clock: Clock) -> Iterate | None:
+    def _begin(self, bracket: Bracket, clock: Clock) -> Iterate | None:
         """Give the bracket a feasible point. None means that no working set could hold it."""
         operator, program = self.operator, bracket.program
         self.start = start = find_start(operator, program, clock)
-        count = min(working_set_size(len(start.support), program.rank), operator.size)
+        nonzeros, most = len(start.support), min(operator.size, self._max_size)
         if program.rank == 1:
             bracket.offer_vector(start.support, start.loadings)
-            if 2 * len(start.support) >= min(operator.size, self._max_size) and not bracket.closed:
+            if 2 * nonzeros >= most and not bracket.closed:
                 try_dense_pca(bracket, clock)
         else:
-            support = start.nearby(operator, max(min(len(start.support), 500), program.rank))
+            support = start.nearby(operator, max(min(nonzeros, 500), program.rank))
             block = operator.principal(support)
             vectors = top_eigenpairs(block, program.rank)[1][:, : program.rank]
             bracket.offer_primal(support, program.feasible_on(block, vectors))
-        if operator.size > self._max_size < max(1.2 * len(start.support), 2 * program.rank):
+        if bracket.closed or operator.size > most < max(1.2 * nonzeros, 2 * program.rank):
             return None
-        return self._guess(bracket, start, min(count, self._max_size))
+        count = min(working_set_size(nonzeros, program.rank), most)
+        return Iterate.around(operator, program, start, count)
 
-    def _guess(self, bracket: Bracket, start: Start, count: int) -> Iterate:
+    def _resume(self, bracket: Bracket, clock: Clock) -> Iterate | None:
+        """Start from the last solution, if there is one, moved to the new k or penalty."""
+        if (last := self._last) is None:
+            return None
         operator, program = self.operator, bracket.program
-        active = start.nearby(operator, count)
-        S, chosen = operator.principal(active), max(len(start.support), program.rank)
-        x = start.on(active)
-        Z = np.outer(x, x)
-        if program.rank > 1:
-            Z[:] = 0.0
-            vectors = top_eigenpairs(S[:chosen, :chosen], program.rank)[1][:, : program.rank]
-            Z[:chosen, :chosen] = vectors @ vectors.T
-        # At a rank-one solution, rho is just large enough to keep the next feature out.
-        rho = program.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
-        return Iterate(active, Z, -np.clip(S, -rho, rho))
+        S, row = operator.principal(last.active), last.Z[last.Z.diagonal().argmax()]
+        lifted = S + operator.lift * np.eye(len(S))
+        x = climb(lifted.__matmul__, row / np.linalg.norm(row), program, clock)
+        bracket.offer_primal(last.active, program.feasible_on(S, x[:, None]))
+        places = largest(np.abs(x), min(int(program.k or len(x)), int(np.count_nonzero(x))))
+        self.start = Start(last.active[places], x[places] / np.linalg.norm(x[places]))
+        if bracket.closed:
+            return last
+        moved = replace(last, Z=np.outer(x, x))
+        return moved.trimmed(operator, max(2 * len(places), working_set_size(1)))
 
-    def _rounds(
-        self, bracket: Bracket, iterate: Iterate, clock: Clock, max_iterations: int | None
-    ) -> Stop:
+    def _rounds(self, bracket: Bracket, iterate: Iterate, clock: Clock, budget: float) -> Stop:
+        """Go on until the bracket closes, in which case the reason returned does not matter."""
         operator, program = self.operator, bracket.program
-        budget = max_iterations or np.inf
-        precise = len(iterate.active) <= 150
-        while True:
-            active, whole = iterate.active, len(iterate.active) == operator.size
-            clock.require(_round_seconds(len(active)))
+        precise = self._last is not None or len(iterate.active) <= _CHEAP_SIZE
+        while budget > 0:
             allowed = bracket.allowance(bracket.lower)
-            accuracy = allowed * (0.95 if whole else 0.4 if precise else 10)
-            floor = program.penalty if program.penalty is not None else 0.0
-            if program.k is not None and not whole:
-                floor = self.cache.floor
-            iterations = int(min(budget, self._round_iterations))
-            task = Task(
-                operator.principal(active), program, floor, accuracy, iterations,
-                iterate.Z, iterate.U, iterate.step,
-            )  # fmt: skip
-            reserve = _round_seconds(len(active)) if whole else 0.3 * clock.remaining
-            solution = self._engine(task, clock.portion(1.0, grace=-min(reserve, 1e6)))
+            whole = len(iterate.active) == operator.size
+            accuracy = allowed * (0.95 if whole else 0.5 if precise else 10)
+            task = self._task(program, iterate, accuracy, budget)
+            solution = self._run(task, whole, clock)
             budget -= solution.iterations
-            bracket.offer_primal(active, solution.primal)
-            dual = solution.dual
-            self._last = iterate = Iterate(active, solution.primal.dense(), dual.U, solution.step)
+            bracket.offer_primal(iterate.active, solution.primal)
+            dual, Z = solution.dual, solution.primal.dense()
+            self._last = iterate = Iterate(iterate.active, Z, dual.U, dual.rho, solution.step)
             if bracket.closed:
-                return Stop.STALLED
+                break
 
-            entries = None if whole else self.cache.down_to(dual.rho, clock)
-            if entries is not None and entries.level > dual.rho:
+            extension = self._extend(bracket, iterate.active, dual, 0.1 * allowed, clock)
+            if extension is None:  # rho is below what the pass can hold
                 if operator.size <= self._max_size:
-                    iterate = self._grown(iterate, dual, np.setdiff1d(range(operator.size), active))
+                    rest = np.setdiff1d(np.arange(operator.size), iterate.active)
+                    iterate = iterate.grown(operator, rest)
                 elif program.k is None:
                     return Stop.TOO_DENSE
-                if budget <= 0:
-                    return Stop.ITERATIONS
                 continue
-            extension = extend(
-                operator, active, dual, entries, clock, slack=0.1 * allowed, rank=program.rank
-            )
-            if dual.value + extension.loss < bracket.upper:
-                bracket.offer_proof(extension.proof, entries, clock.portion(1.0, grace=0.2))
-            logger.debug(
-                "%d features, %d iterations, rho %.4g, %d cross rows: bounds %.6g to %.6g, "
-                "block %.6g, outside adds %.3g",
-                len(active), solution.iterations, dual.rho, len(extension.proof.cross_rows),
-                bracket.lower, bracket.upper, dual.value, extension.loss,
-            )  # fmt: skip
-            clock.report(f"gap {bracket.gap:.2%} on {len(active)} features")
             if bracket.closed or budget <= 0:
-                return Stop.ITERATIONS
-            if not solution.accurate and solution.iterations < iterations:
-                return Stop.TIME if np.isfinite(clock.remaining) else Stop.STALLED
-
-            if extension.loss <= max(0.5 * allowed, 0.1 * accuracy):
-                if precise or whole:
-                    return Stop.TOO_DENSE if dual.rho <= floor * 1.001 > 0 else Stop.STALLED
+                break
+            if not solution.accurate and solution.iterations < task.max_iterations:
+                return Stop.TIME if math.isfinite(clock.remaining) else Stop.STALLED
+            if extension.loss > max(0.45 * allowed, 0.1 * accuracy) and not whole:
+                added = extension.most_urgent(self._growth(bracket, solution))
+                if len(added) == 0:
+                    return Stop.TOO_WIDE
+                iterate = iterate.grown(operator, added)
+                precise = len(iterate.active) <= _CHEAP_SIZE or extension.loss < 10 * allowed
+            elif precise or whole:
+                floored = program.k is not None and dual.rho <= 1.001 * task.floor
+                return Stop.TOO_DENSE if floored and task.floor > 0 else Stop.STALLED
+            else:
                 precise = True
-                continue
-            added = self._additions(bracket, solution, extension)
-            if len(added) == 0:
-                return Stop.TOO_WIDE
-            iterate = self._grown(iterate, dual, added, extension)
-            precise = len(iterate.active) <= 150 or extension.loss < 5 * allowed
+        return Stop.ITERATIONS
 
-    def _additions(self, bracket: Bracket, solution: Solution, extension: Extension) -> Indices:
-        """The features to add; none if growing is impossible or hopeless."""
-        size, active = self.operator.size, extension.proof.active
-        leverage = solution.primal.leverage()
-        crowded = np.mean(leverage > 1e-3 * bracket.program.rank / len(active)) > 0.7
-        count = len(active) if crowded else max(len(active) // 2, 12)
-        if size <= self._max_size and len(active) + count > size / 2:
-            count = size
-        elif size > self._max_size and crowded and bracket.gap > 0.05:
-            if len(active) >= max(500, 6 * len(self.start.support)):
-                return active[:0]
-        return extension.most_urgent(min(count, self._max_size - len(active)))
+    def _task(self, program: Program, iterate: Iterate, accuracy: float, budget: float) -> Task:
+        floor = self.cache.floor if len(iterate.active) < self.operator.size else 0.0
+        return Task(
+            S=self.operator.principal(iterate.active),
+            program=program,
+            floor=floor if program.penalty is None else program.penalty,
+            accuracy=accuracy,
+            max_iterations=int(min(budget, self._round_iterations)),
+            Z=iterate.Z,
+            U=iterate.U,
+            step=iterate.step,
+        )
 
-    def _grown(
-        self, iterate: Iterate, dual: Dual, added: Indices, extension: Extension | None = None
-    ) -> Iterate:
-        old, active = len(iterate.active), np.concatenate([iterate.active, added])
-        U = -np.clip(self.operator.principal(active), -dual.rho, dual.rho)
-        U[:old, :old] = dual.U
-        return Iterate(active, np.pad(iterate.Z, (0, len(added))), U, iterate.step)
+    def _run(self, task: Task, whole: bool, clock: Clock) -> Solution:
+        """Run the engine, keeping back the time that it takes to prove its answer."""
+        factorising = len(task.S) ** 3 / 5e9  # a cautious figure; these cannot be cut short
+        clock.require(factorising)
+        return self._engine(task, clock.portion(1.0 if whole else 0.75, grace=-factorising))
 
+    def _extend(
+        self, bracket: Bracket, active: Indices, dual: Dual, slack: float, clock: Clock
+    ) -> Extension | None:
+        """Extend the dual to all features, and offer the bracket its proof."""
+        entries = self.cache.down_to(dual.rho, clock) if len(active) < self.operator.size else None
+        if entries is not None and entries.level > dual.rho:
+            return None
+        clock = clock.portion(1.0, grace=0.2)
+        extension = extend(
+            self.operator, active, dual, entries, clock, slack=slack, rank=bracket.program.rank
+        )
+        if dual.value + extension.loss < bracket.upper:
+            bracket.offer_proof(extension.proof, entries, clock)
+        status = f"gap {bracket.gap:.2%} on {len(active)} features"
+        logger.debug("%s; rho %.4g, the outside adds %.3g", status, dual.rho, extension.loss)
+        clock.report(status)
+        return extension
 
-def _round_seconds(size: int) -> float:
-    """A cautious estimate of the factorisations that end a round, and cannot be cut short."""
-    return size**3 / 5e9
+    def _growth(self, bracket: Bracket, solution: Solution) -> int:
+        """How many features to add; none if growing is impossible or hopeless."""
+        size, leverage = self.operator.size, solution.primal.leverage()
+        present = len(leverage)
+        crowded = np.mean(leverage > 1e-2 * leverage.mean()) > 0.7
+        count = present if crowded else max(present // 2, 12)
+        if size <= self._max_size:
+            return size if present + count > size / 2 else count
+        if crowded and bracket.gap > 0.05 and present >= max(500, 6 * len(self.start.support)):
+            return 0
+        return min(count, self._max_size - present)
