@@ -15,6 +15,7 @@ from spca_sdp.methods.covariance_thresholding import covariance_thresholding
 from spca_sdp.methods.dense import dense_pca
 from spca_sdp.methods.diagonal_thresholding import diagonal_thresholding
 from spca_sdp.methods.exact import exact_pca
+from spca_sdp.methods.l1 import l1_pca
 from spca_sdp.methods.sdp import sdp_pca
 from spca_sdp.methods.truncated_power import truncated_power
 from spca_sdp.results import Component
@@ -28,6 +29,7 @@ def _dense_ignoring_k(cov: CovarianceLike, k: int | None = None) -> Component:
 
 METHODS: dict[str, Callable[..., Component]] = {
     "sdp": sdp_pca,
+    "l1": l1_pca,
     "diagonal_thresholding": diagonal_thresholding,
     "covariance_thresholding": covariance_thresholding,
     "truncated_power": truncated_power,

@@ -46,16 +46,18 @@ def loadings(component: Any, *, truth: Any = None, ax: Axes | None = None) -> Ax
     u = -u if x @ u < 0 else u
     shown = np.flatnonzero((x != 0) | (u != 0))
 
-    ax, estimate = axes_or_new(ax), {"color": "C0", "label": "estimate"}
+    ax = axes_or_new(ax)
     drawn: Any
     if len(shown) <= MAX_LABELS:
         places = np.arange(len(shown))
-        drawn = ax.bar(places, x[shown], **estimate)
+        drawn = ax.bar(places, x[shown], color="C0", label="estimate")
         ax.set_xticks(places, feature_labels(shown, names), rotation=90)
         ax.set_xlabel("feature")
     else:
         places = shown
-        drawn = ax.vlines(np.flatnonzero(x), 0, x[x != 0], linewidth=1, **estimate)
+        drawn = ax.vlines(
+            np.flatnonzero(x), 0, x[x != 0], linewidth=1, color="C0", label="estimate"
+        )
         ax.set_xlabel("feature position")
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set_ylabel("loading")
@@ -105,7 +107,8 @@ def heatmap(
         matrix, names = read_symmetric(Z, "Z", hint="Pass a Relaxation, or a model's Z.value.")
         size, features = len(matrix), largest(matrix.diagonal(), count)
         block = matrix[np.ix_(features, features)]
-    if feature_names is not None and len(names := tuple(feature_names)) != size:
+    names = names if feature_names is None else tuple(feature_names)
+    if names is not None and len(names) != size:
         raise ValueError(f"Got {len(names)} feature_names for {size} features.")
 
     ax, limit = axes_or_new(ax), float(np.abs(block).max()) or 1.0
@@ -168,7 +171,8 @@ def _scatter_groups(ax: Axes, points: Floats, groups: Any) -> None:
         groups = groups.where(groups.isin(counts.index[: _MAX_GROUPS - 1]), "(other)")
     handles = [
         ax.scatter(
-            *points[members].T,
+            points[members, 0],
+            points[members, 1],
             s=18,
             color=f"C{place % 10}",
             marker=MARKERS[place // 10],

@@ -1,0 +1,147 @@
+"""Local maxima of the l1-penalised program, by convex-concave steps from several starts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from spca_sdp._clock import Clock
+from spca_sdp._linalg import largest
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.power import starting_features, truncated_power_steps
+from spca_sdp.covariance.spectrum import leading_eigenpairs
+from spca_sdp.methods.local_search import refit
+from spca_sdp.relaxation.l1_step import ScsStep, closed_form_step
+
+_MAX_STEPS = 10_000
+_TRIAL_STEPS, _FINALISTS = 15, 3
+_LARGEST_SPARSE_START = 512
+
+Step = Callable[[Floats], Floats | None]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A feasible x, with S x and the objective. `settled` means that a step no longer helps."""
+
+    x: Floats
+    product: Floats
+    value: float
+    settled: bool = False
+
+    @property
+    def nonzeros(self) -> int:
+        return int(np.count_nonzero(self.x))
+
+    @property
+    def l1_norm(self) -> float:
+        return float(np.abs(self.x).sum())
+
+    def beats(self, other: "Point") -> bool:
+        return self.value > other.value + 1e-9 * abs(other.value) + 1e-14
+
+
+@dataclass(frozen=True)
+class L1Program:
+    """The program in the operator's units, with a radius of at least 1, and its engine."""
+
+    operator: Operator
+    penalty: float
+    radius: float
+    shift: float
+    clock: Clock
+    use_scs: bool = False
+
+    def point(self, x: Floats) -> Point:
+        support = np.flatnonzero(x)
+        if 4 * len(support) < len(x):
+            product = self.operator.combine(support, x[support])
+        else:
+            product = self.operator @ x
+        return Point(x, product, float(x @ product - self.penalty * np.abs(x).sum()))
+
+    def feasible_points(self, start: Floats) -> list[Point]:
+        """The feasible point most aligned with `start`; for an indefinite S, the nearest too."""
+        floors = (0.0, 1.0) if self.shift else (0.0,)
+        return [self.point(closed_form_step(start, 0.0, self.radius, floor)) for floor in floors]
+
+    def best(self, starts: Sequence[Floats]) -> Point:
+        """The best local maximum found. A few steps from each start pick those worth finishing."""
+        trials: list[tuple[Point, Point]] = []
+        for start in starts:
+            if trials and self.clock.expired():
+                break
+            for origin in self.feasible_points(start):
+                trials.append((origin, self._ascend(origin, self._closed_form, _TRIAL_STEPS)))
+        trials.sort(key=lambda trial: -trial[1].value)
+        finalists = trials[:1]
+        for trial in trials:
+            if len(finalists) < _FINALISTS and trial[1].value < finalists[-1][1].value - 1e-6:
+                finalists.append(trial)
+        ends = (self._finish(*trial) for trial in finalists)
+        return reduce(lambda best, found: found if found.beats(best) else best, ends)
+
+    def _finish(self, origin: Point, tried: Point) -> Point:
+        if not self.use_scs or self.clock.expired():
+            return self._ascend(tried, self._closed_form, _MAX_STEPS)
+        found = self._ascend(origin, self._scs, _MAX_STEPS)
+        return found if found.settled or found.beats(tried) else replace(tried, settled=False)
+
+    def _closed_form(self, gradient: Floats) -> Floats:
+        return closed_form_step(gradient, self.penalty, self.radius, self.shift)
+
+    @cached_property
+    def _scs(self) -> Step:
+        return ScsStep(self.operator.size, self.penalty, self.radius, self.shift, self.clock)
+
+    def _ascend(self, point: Point, step: Step, limit: int) -> Point:
+        """Steps with momentum, which is dropped whenever it does not raise the objective."""
+        previous, streak = point, 0
+        for _ in range(limit):
+            if point.settled or self.clock.expired():
+                break
+            gradient = point.product + self.shift * point.x
+            if streak:
+                earlier = previous.product + self.shift * previous.x
+                gradient = gradient + streak / (streak + 3) * (gradient - earlier)
+            x = step(gradient)
+            if x is None:
+                break
+            following = self.point(x)
+            gain = (following.value - point.value) / (abs(point.x @ point.product) + 1e-6)
+            if gain > 1e-14:
+                previous, point, streak = point, following, streak + 1
+            elif streak:
+                streak = 0
+            elif not self.clock.expired():
+                # A last step that only rounding makes worse is kept, for its exact zeros.
+                point = replace(following if gain > -1e-9 else point, settled=True)
+        return point
+
+
+def cheap_starts(operator: Operator, sizes: Sequence[int], clock: Clock) -> list[Floats]:
+    """The largest variance; dense PCA; diagonal thresholding and truncated power at each size."""
+    starts = [scatter(operator, largest(operator.diagonal, 1), np.ones(1))]
+    starts.append(leading_eigenpairs(operator, clock=clock)[1][:, 0])
+    features = starting_features(operator, 24)
+    for size in sizes:
+        if clock.expired():
+            break
+        fit = refit(operator, largest(operator.diagonal, size), clock)
+        supports, loadings, _ = truncated_power_steps(operator, size, features, 5, clock)
+        starts.append(scatter(operator, fit.support, fit.loadings))
+        starts.append(scatter(operator, supports[0], loadings[0]))
+    return starts
+
+
+def start_sizes(n_features: int) -> list[int]:
+    """Powers of two, for when the number of non-zeros is not known."""
+    return [2**i for i in range(1, min(n_features - 1, _LARGEST_SPARSE_START).bit_length())]
+
+
+def scatter(operator: Operator, support: Indices, values: Floats) -> Floats:
+    x = np.zeros(operator.size)
+    x[support] = values
+    return x
