@@ -1,0 +1,101 @@
+"""The trade between sparsity and variance."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spca_sdp._typing import Seed
+from spca_sdp.covariance import CovarianceLike, as_covariance
+from spca_sdp.methods.sdp import sdp_components
+
+_DEFAULT_KS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
+
+
+def sparsity_path(
+    cov: CovarianceLike,
+    k: Iterable[int] | None = None,
+    *,
+    penalty: Iterable[float] | None = None,
+    polish: bool = True,
+    solver: str = "auto",
+    tol: float = 1e-3,
+    time_limit: float | None = None,
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """`sdp_pca` at several values of k or of the penalty, sharing the work between them.
+
+    Parameters
+    ----------
+    cov : Covariance, or a square array or DataFrame
+    k : sequence of int, optional
+        By default, fifteen values from 1 to 50, as far as there are features.
+    penalty : sequence of float, optional
+        Penalties in the units of S, in place of `k`.
+    polish, solver, tol, rng
+        As for `sdp_pca`.
+    time_limit : float, optional
+        In seconds, for the whole path.
+
+    Returns
+    -------
+    DataFrame
+        One row for each value, in the order given: `k`, `variance`, `upper_bound`, `gap`,
+        `nonzeros`, `support` (positions), `converged` and the `component` itself. A path over the
+        penalty has `penalty` first, and each row's bound is for the k that it led to.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> sparsity_path(datasets.pitprops(), [2, 4, 6])[["k", "variance"]].round(3)
+       k  variance
+    0  2     1.954
+    1  4     2.937
+    2  6     3.771
+    """
+    cov = as_covariance(cov)
+    if k is not None and penalty is not None:
+        raise ValueError("Give k or penalty, not both.")
+    settings: list[tuple[Any, Any]]
+    if penalty is None:
+        values = default_ks(cov.n_features) if k is None else listed("k", k)
+        settings = [(value, None) for value in values]
+    else:
+        values = listed("penalty", penalty)
+        settings = [(None, value) for value in values]
+    components = sdp_components(
+        cov, settings, polish=polish, solver=solver, tol=tol, time_limit=time_limit, rng=rng
+    )
+    table = pd.DataFrame(
+        {
+            "k": component.k,
+            "variance": component.variance,
+            "upper_bound": component.upper_bound,
+            "gap": component.gap,
+            "nonzeros": len(component.support),
+            "support": component.support,
+            "converged": component.converged,
+            "component": component,
+        }
+        for component in components
+    )
+    if penalty is not None:
+        table.insert(0, "penalty", np.array(values, dtype=float))
+    return table
+
+
+def default_k(n_features: int) -> int:
+    return min(10, n_features)
+
+
+def default_ks(n_features: int) -> list[int]:
+    return sorted({min(k, n_features) for k in _DEFAULT_KS})
+
+
+def listed(name: str, values: Any) -> list[Any]:
+    """The values as a list that is not empty. A lone value is a list of one."""
+    result = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    if not result:
+        raise ValueError(f"{name} is empty. Give at least one value.")
+    return result

@@ -1,0 +1,233 @@
+"""How many features to keep, and how sure each one is, from refits on parts of the data."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from spca_sdp._checks import check_count, check_k, check_number
+from spca_sdp._reporting import warn
+from spca_sdp._typing import Floats, Indices, Seed
+from spca_sdp.analysis.components import polishes, sparse_components
+from spca_sdp.analysis.path import default_ks, listed, sparsity_path
+from spca_sdp.analysis.repeats import Repeats
+from spca_sdp.analysis.scores import adjusted_total, project
+from spca_sdp.covariance import Covariance
+from spca_sdp.covariance.inputs import Names, read_table
+from spca_sdp.methods.registry import Method
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """What `choose_k` found.
+
+    Attributes
+    ----------
+    k : int
+        The smallest k whose score is within one standard error of the best.
+    best_k : int
+        The k with the highest score.
+    table : DataFrame
+        For each `k` tried: `score`, the held-out variance averaged over the folds, and its
+        `standard_error`.
+    """
+
+    k: int
+    best_k: int
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"CrossValidation(k={self.k}, best_k={self.best_k}, tried={len(self.table)})"
+
+
+def choose_k(
+    X: Any,
+    k: Iterable[int] | None = None,
+    *,
+    n_components: int = 1,
+    cv: Any = 5,
+    center: bool = True,
+    scale: bool = False,
+    method: Method = "sdp",
+    polish: bool | None = None,
+    rng: Seed = 0,
+    **options: Any,
+) -> CrossValidation:
+    """Choose k by cross-validation: the smallest within one standard error of the best.
+
+    Each fold is scored by the variance of its held-out samples along components fitted to the
+    others. Means and scales come from the training samples alone.
+
+    Parameters
+    ----------
+    X : array, DataFrame or scipy.sparse matrix
+        One row for each sample.
+    k : sequence of int, optional
+        The candidates. By default, fifteen values from 1 to 50, with a warning if 50 wins.
+    n_components : int
+        The components share one k, and the score is the sum of their adjusted variances.
+    cv : int, splitter, or iterable of (train, test) positions
+        A number of shuffled folds. Give your own splits for grouped or ordered samples.
+    center, scale : bool
+        As for `Covariance.from_data`.
+    method, polish
+        As for `sparse_components`.
+    rng : int or numpy.random.Generator
+        For the shuffle.
+    **options
+        Passed to the method. A `time_limit` is for all the fits together.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> choose_k(datasets.spiked(n=500, d=12, s=3, spike=5.0, rng=0).X).k
+    3
+    """
+    samples, _ = _read_samples(X)
+    n_features = samples.shape[1]
+    candidates = default_ks(n_features) if k is None else listed("k", k)
+    ks = sorted({check_k(value, n_features) for value in candidates})
+    splits = _splits(cv, samples, np.random.default_rng(rng))
+
+    scores = []
+    with Repeats(len(splits), "folds", options) as shares:
+        for (train, test), share in zip(splits, shares, strict=True):
+            cov = Covariance.from_data(samples[train], center=center, scale=scale)
+            assert cov.mean is not None
+            assert cov.spread is not None
+            fits, held_out = _fit_each(cov, ks, n_components, method, polish, share), samples[test]
+            scores.append(
+                [adjusted_total(project(held_out, L, cov.mean, cov.spread)) for L in fits]
+            )
+
+    means = np.mean(scores, axis=0)
+    errors = np.std(scores, axis=0, ddof=1) / math.sqrt(len(splits))
+    tie = 1e-9 * means.max()
+    best = int(np.argmax(means >= means.max() - tie))
+    chosen = ks[np.argmax(means >= means[best] - errors[best] - tie)]
+    if k is None and chosen == ks[-1] < n_features:
+        warn(
+            f"Cross-validation chose k={chosen}, the largest tried. The component may not be "
+            "sparse: give choose_k larger candidates."
+        )
+    table = pd.DataFrame({"k": ks, "score": means, "standard_error": errors})
+    return CrossValidation(chosen, ks[best], table)
+
+
+def selection_frequency(
+    X: Any,
+    k: int | Iterable[int],
+    *,
+    n_components: int = 1,
+    n_resamples: int = 50,
+    fraction: float = 0.5,
+    center: bool = True,
+    scale: bool = False,
+    method: Method = "sdp",
+    polish: bool | None = None,
+    rng: Seed = 0,
+    **options: Any,
+) -> pd.Series:
+    """The share of random subsamples in which each feature is selected.
+
+    Each subsample is drawn without replacement, and is centred and scaled on its own.
+
+    Parameters
+    ----------
+    X : array, DataFrame or scipy.sparse matrix
+        One row for each sample.
+    k : int or sequence of int
+        One number for all components, or one for each.
+    n_components : int
+        A feature counts if any component uses it, since close components swap places.
+    n_resamples : int
+    fraction : float
+        The share of the samples in each subsample, below 1. At least two samples are drawn.
+    center, scale, method, polish, **options
+        As for `choose_k`.
+    rng : int or numpy.random.Generator
+
+    Returns
+    -------
+    Series
+        From 0 to 1, indexed by feature name or position.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> sample = datasets.spiked(n=400, d=12, s=3, spike=5.0, rng=0)
+    >>> selection_frequency(sample.X, k=3, n_resamples=10)[sample.truth != 0].tolist()
+    [1.0, 1.0, 1.0]
+    """
+    samples, names = _read_samples(X)
+    n_samples, n_features = samples.shape
+    n_resamples = check_count("n_resamples", n_resamples)
+    if check_number("fraction", fraction, strict=True) >= 1:
+        raise ValueError(f"fraction must be below 1, or no subsample differs; got {fraction}.")
+    size = min(max(round(fraction * n_samples), 2), n_samples - 1)
+    sparsity: Any = listed("k", k) if np.iterable(k) else k
+    generator, counts = np.random.default_rng(rng), np.zeros(n_features)
+    with Repeats(n_resamples, "resamples", options) as shares:
+        for share in shares:
+            rows = np.sort(generator.choice(n_samples, size, replace=False))
+            cov = Covariance.from_data(samples[rows], center=center, scale=scale)
+            fit = sparse_components(
+                cov, n_components, sparsity, method=method, polish=polish, **share
+            )
+            counts += fit.loadings.any(axis=0)
+    index = None if names is None else pd.Index(list(names))
+    return pd.Series(counts / n_resamples, index=index, name="frequency")
+
+
+def _read_samples(X: Any) -> tuple[Any, Names]:
+    """X checked once as a whole, so that an error names the caller's own row."""
+    if isinstance(X, Covariance):
+        raise TypeError("Resampling needs the samples: pass X itself, not a Covariance.")
+    values, names = read_table(X, "X")
+    if values.shape[0] < 3:
+        raise ValueError(f"Resampling needs at least 3 samples, got n_samples={values.shape[0]}.")
+    return (values.tocsr() if sparse.issparse(values) else values), names
+
+
+def _splits(cv: Any, samples: Any, rng: np.random.Generator) -> list[tuple[Indices, Indices]]:
+    n_samples = samples.shape[0]
+    rows = np.arange(n_samples)
+    if hasattr(cv, "get_n_splits"):
+        pairs = cv.split(samples)
+    elif np.iterable(cv) and not isinstance(cv, str):
+        pairs = cv
+    else:
+        if check_count("cv", cv, minimum=2) > n_samples:
+            raise ValueError(f"cv must be at most n_samples={n_samples}, got cv={cv}.")
+        folds = np.array_split(rng.permutation(n_samples), int(cv))
+        pairs = [(np.setdiff1d(rows, fold), np.sort(fold)) for fold in folds]
+    splits = [(rows[train], rows[test]) for train, test in pairs]
+    if len(splits) < 2 or any(len(train) < 2 or len(test) < 1 for train, test in splits):
+        raise ValueError(
+            "cv must give at least two splits, each with two samples to fit and one to score. "
+            f"X has n_samples={n_samples}."
+        )
+    return splits
+
+
+def _fit_each(
+    cov: Covariance,
+    ks: list[int],
+    n_components: int,
+    method: Method,
+    polish: bool | None,
+    options: dict[str, Any],
+) -> list[Floats]:
+    """The loadings for each k."""
+    if method == "sdp" and n_components == 1:
+        path = sparsity_path(cov, ks, polish=polishes(method, polish), **options)
+        return [component.loadings[None] for component in path["component"]]
+    with Repeats(len(ks), "values of k", options) as shares:
+        return [
+            sparse_components(cov, n_components, k, method=method, polish=polish, **share).loadings
+            for k, share in zip(ks, shares, strict=True)
+        ]
