@@ -1,0 +1,121 @@
+"""The flags of `spca-sdp`."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+from spca_sdp.cli.output import tell
+from spca_sdp.methods.registry import METHODS
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell("error", f"{message.rstrip('.')}. See {self.prog} --help.")
+        raise SystemExit(2)
+
+
+@dataclass(frozen=True)
+class _Lines:
+    spans: tuple[range, ...]
+
+    def __contains__(self, line: object) -> bool:
+        return any(line in span for span in self.spans)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="spca-sdp", description="Sparse PCA, with a proved bound on the best.")
+    parser.add_argument("--version", action="version", version=f"spca-sdp {version('spca-sdp')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,compare}")
+
+    about = "print sparse components: their loadings, variance and gap"
+    fit = commands.add_parser("fit", help=about, description=about, allow_abbrev=False)
+    add = fit.add_argument
+    add("file", type=Path, metavar="FILE", help="delimited text or .npy, one row for each sample")
+    add("-k", "--k", type=_sparsity, help="most non-zero loadings: 5, 5,3,3 or auto (default: 10)")
+    add("-n", "--components", type=_count, metavar="N", help="how many (default: one for each k)")
+    add("--method", choices=list(METHODS), default="sdp", metavar="NAME", help=_METHODS_HELP)
+    add("--time-limit", type=float, metavar="SECONDS", help="stop solving; the bounds still hold")
+    add("-o", "--output", type=Path, metavar="CSV", help="write the loadings of every feature")
+    _add_shared(fit, "the loadings")
+
+    about = "run every method on the same data"
+    compare = commands.add_parser("compare", help=about, description=about, allow_abbrev=False)
+    add = compare.add_argument
+    add("file", type=Path, metavar="FILE", nargs="?", help="as for fit (default: a spiked sample)")
+    add("-k", "--k", type=_count, help="most non-zero loadings (default: 10)")
+    add("--methods", type=_methods, metavar="NAME,...", help="default: all but exact")
+    add("--polish", action="store_true", help="give every method the same local search")
+    _add_shared(compare, "the comparison")
+
+    arguments = parser.parse_args(argv)
+    if arguments.samples is not None and not arguments.covariance:
+        parser.error("--samples goes with --covariance")
+    if arguments.file is None and (arguments.covariance or arguments.scale):
+        compare.error("--covariance and --scale need a FILE")
+    return arguments
+
+
+_METHODS_HELP = f"{', '.join(METHODS)} (default: sdp)"
+
+
+def _add_shared(parser: argparse.ArgumentParser, drawn: str) -> None:
+    add: Any = parser.add_argument
+    add("--figure", type=Path, metavar="IMAGE", help=f"draw {drawn}, as .png, .pdf or .svg")
+    add("--scale", action="store_true", help="give each feature unit variance")
+
+    group = parser.add_argument_group("what the file holds (COLUMN is a name, or a number from 1)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--covariance", action="store_true", help="a covariance or correlation matrix")
+    add("--features-in-rows", action="store_true", help="one row for each feature")
+    add = group.add_argument
+    add("--samples", type=_count, metavar="N", help="how many samples the matrix came from")
+    add("--row-names", metavar="COLUMN", help="the column that names the rows")
+    many = {"action": "append", "default": [], "metavar": "COLUMN"}
+    add("--drop", **many, help="leave a column out; may be repeated")
+    add("--keep", **many, help="use a column that looks like a label; may be repeated")
+
+    add = parser.add_argument_group(
+        "how it is written (needed only if a message asks)"
+    ).add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
+    add("--skip-lines", type=_lines, default=(), metavar="LINES", help="such as 2 or 1-3,40")
+    add("--sep", type=_separator, metavar="CHARACTER", help="one character, 'tab' or 'space'")
+    add("--decimal", choices=".,", metavar="MARK", help="'.' or ','")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _sparsity(text: str) -> str | int | list[int]:
+    if text == "auto":
+        return text
+    return [_count(part) for part in text.split(",")] if "," in text else _count(text)
+
+
+def _methods(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if unknown := [name for name in names if name not in METHODS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(METHODS)}")
+    return names
+
+
+def _lines(text: str) -> _Lines:
+    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
+        raise argparse.ArgumentTypeError(f"expected line numbers such as 1-3,40, got {text!r}")
+    ends = [part.split("-") for part in text.split(",")]
+    return _Lines(tuple(range(int(pair[0]), int(pair[-1]) + 1) for pair in ends))
+
+
+def _separator(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(character) != 1 or character in '"\r\n':
+        raise argparse.ArgumentTypeError(f"expected one character, 'tab' or 'space', got {text!r}")
+    return character
