@@ -56,7 +56,7 @@ def with_column(name, cells, *, last=False):
         ("sep=;\n" + EUROPEAN, "skipped line 1"),
         (with_column("", "012"), "column 1 is read as row names"),
         (with_column("", "123").removeprefix(","), "column 1 is read as row names"),
-        (with_column("site", ["x 1", "y; 2", "z"]), "('site') is read as row names"),
+        (with_column("site", ["x 1", "y; 2", "3"]), "('site') is read as row names"),
         (with_column("kind", ["x", "", "y"], last=True), "('kind') holds text, and is left out"),
     ],
 )

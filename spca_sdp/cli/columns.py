@@ -91,10 +91,11 @@ def _label_column(
 
 
 def _holds_words(column: int, body: list[Row]) -> bool:
-    if any(is_number(row.cells[column]) for row in body):
+    """Whether it is mostly words. Only the first column, of names, may have numbers among them."""
+    if column > 0 and any(is_number(row.cells[column]) for row in body):
         return False
-    texts = [row.cells[column] for row in body if is_text(row.cells[column])]
-    return 2 * sum(map(is_word, texts)) > len(texts)
+    cells = [cell for row in body if is_text(cell := row.cells[column]) or is_number(cell)]
+    return 2 * sum(map(is_word, cells)) > len(cells)
 
 
 def _require_numbers(column: int, names: list[str], body: list[Row]) -> None:

@@ -65,12 +65,12 @@ def _numbers_the_rows(column: Floats, *, first: bool) -> bool:
 
 
 def _unlike_the_rest(values: Floats, place: int, whole: Mask) -> bool:
-    """Whole numbers among fractions, or a few classes or all-different codes among counts."""
+    """Whether it has a few classes or all-different codes, where the other columns do not."""
     if len(whole) < 3:
         return False
-    if whole.mean() < 0.5:
-        return True
-    others = np.delete(np.arange(len(whole)), place)[:50]
     levels = len(np.unique(values[:, place]))
+    if whole.mean() < 0.5:
+        return place == 0 or levels <= 20 or levels == len(values)
+    others = np.delete(np.arange(len(whole)), place)[:50]
     usual = np.median([len(np.unique(values[:, other])) for other in others])
     return bool(4 * levels <= usual or (levels == len(values) and levels >= 4 * usual))
