@@ -20,6 +20,7 @@ __all__ = [
     "signed_support",
     "support_precision",
     "support_recall",
+    "top_support",
 ]
 
 
@@ -95,6 +96,20 @@ def signed_support(estimate: Any, truth: Any) -> bool:
     """
     x, u = (np.sign(vector) for vector in _pair(estimate, truth))
     return np.array_equal(x, u) or np.array_equal(x, -u)
+
+
+def top_support(estimate: Any, truth: Any) -> bool:
+    """Whether every true feature has a larger loading, in magnitude, than every other feature.
+
+    This is exact recovery after keeping the s largest loadings, for methods that keep more.
+
+    Examples
+    --------
+    >>> top_support([0.7, -0.7, 0.1], [0.6, 0.8, 0.0])
+    True
+    """
+    x, u = _pair(estimate, truth)
+    return bool(np.abs(x[u != 0]).min() > np.abs(x[u == 0]).max(initial=0.0))
 
 
 def _pair(estimate: Any, truth: Any) -> tuple[Floats, Floats]:

@@ -1,0 +1,173 @@
+"""A digest of what a callable computes, which is the same in every process.
+
+`joblib.Memory` looks only at a function's own source, and pickles name a function without
+describing it. Both would take two closures, or a function whose helper changed, for the same.
+Here users' code is followed through everything that it refers to. An installed library is known by
+its name and version.
+"""
+
+import copyreg
+import hashlib
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_PACKAGE_FOLDER = Path(__file__).parent.parent
+_LIBRARY_FOLDERS = (
+    str(_PACKAGE_FOLDER),
+    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
+_NUMERICAL_LIBRARIES = ("numpy", "scipy", "cvxpy", "scs")
+# What Python records about a class, which says nothing about what it does.
+_BOOKKEEPING = {
+    "__dict__",
+    "__weakref__",
+    "__annotations__",
+    "__dataclass_fields__",
+    "__dataclass_params__",
+    "__doc__",
+    "__firstlineno__",
+    "__slotnames__",
+    "_abc_impl",
+}
+
+
+def fingerprint(value: Any) -> str:
+    """Differs whenever the value, this package, Python or a numerical library does."""
+    versions = [_version(name) for name in _NUMERICAL_LIBRARIES]
+    return _Walk().digest((value, _package_source(), sys.version_info[:2], versions))
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self._open: list[int] = []  # the values being described, to which a cycle can lead back
+        self._functions: dict[FunctionType, str] = {}
+
+    def digest(self, value: Any) -> str:
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return repr(value)
+        if type(value) is bytes:
+            return "bytes " + hashlib.sha256(value).hexdigest()
+        if id(value) in self._open:
+            return f"cycle {self._open.index(id(value))}"
+        if isinstance(value, FunctionType) and value in self._functions:
+            return self._functions[value]
+        self._open.append(id(value))
+        digest = hashlib.sha256(type(value).__qualname__.encode())
+        for part in self._parts(value):
+            digest.update(self.digest(part).encode() + b"\0")
+        self._open.pop()
+        if isinstance(value, FunctionType):
+            self._functions[value] = digest.hexdigest()
+        return digest.hexdigest()
+
+    def _parts(self, value: Any) -> Any:
+        """The values that together determine this one."""
+        kind = type(value)
+        if kind in (tuple, list):
+            return value
+        if kind in (dict, MappingProxyType):
+            return list(value.items())
+        if kind in (set, frozenset):
+            return sorted(map(self.digest, value))
+        if kind is np.ndarray and not value.dtype.hasobject:
+            return [str(value.dtype), value.shape, value.tobytes()]
+        if kind is CodeType:
+            return _code_parts(value)
+        if isinstance(value, ModuleType):
+            return _module_parts(value)
+        if _is_library_name(value):
+            return [value.__module__, value.__qualname__, _version(value.__module__)]
+        if kind is FunctionType:
+            return _function_parts(value)
+        if isinstance(value, type):
+            members = {k: v for k, v in vars(value).items() if k not in _BOOKKEEPING}
+            return [value.__qualname__, value.__bases__, members]
+        return _object_parts(value)
+
+
+def _code_parts(code: CodeType) -> list[Any]:
+    """What the code does, but not where it stands in its file."""
+    arguments = (code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_flags)
+    return [code.co_code, code.co_exceptiontable, code.co_consts, code.co_names, arguments]
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    code, namespace = function.__code__, function.__globals__
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [code, function.__defaults__, function.__kwdefaults__, cells, vars(function)]
+    if _is_library(namespace.get("__name__")):
+        return [*parts, _version(namespace["__name__"])]
+    return [*parts, {name: namespace[name] for name in _names(code) if name in namespace}]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _module_parts(module: ModuleType) -> list[Any]:
+    if _is_library(module.__name__):
+        return [module.__name__, _version(module.__name__)]
+    return [{name: value for name, value in vars(module).items() if not name.startswith("__")}]
+
+
+def _object_parts(value: Any) -> list[Any]:
+    if inspect.ismethod(value):
+        return [value.__func__, value.__self__]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, cached_property):
+        return [value.func]
+    if inspect.ismemberdescriptor(value):
+        return [value.__name__]
+    reducer = copyreg.dispatch_table.get(type(value))
+    state: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+    if isinstance(state, str):  # pickled by name, as a function behind `lru_cache` is
+        return [getattr(value, "__module__", None), state, getattr(value, "__wrapped__", None)]
+    return [type(value), *(list(part) if isinstance(part, Iterator) else part for part in state)]
+
+
+def _is_library_name(value: Any) -> bool:
+    """Whether this is a library's own class or function, and not one that it made for a user."""
+    if not isinstance(value, type | FunctionType) or not _is_library(value.__module__):
+        return False
+    if value.__module__ == "builtins":
+        return True
+    found: Any = sys.modules[value.__module__]
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _is_library(module_name: Any) -> bool:
+    if module_name in sys.builtin_module_names:
+        return True
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    if module_name == "__main__" or file is None:
+        return False
+    return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+
+
+def _version(module_name: str) -> str:
+    return str(getattr(sys.modules.get(module_name.partition(".")[0]), "__version__", ""))
+
+
+@cache
+def _package_source() -> list[bytes]:
+    """The source, because an edited checkout keeps its version number."""
+    return [path.read_bytes() for path in sorted(_PACKAGE_FOLDER.rglob("*.py"))]

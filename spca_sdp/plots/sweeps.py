@@ -1,0 +1,177 @@
+"""Pictures of the table that `experiments.sweep` returns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import NullLocator
+from scipy import stats
+
+from spca_sdp import theory
+from spca_sdp._checks import check_number
+from spca_sdp._typing import Floats
+from spca_sdp.plots._axes import add_legend, axes_or_new, literal, method_styles, require_columns
+
+_SOURCE = "experiments.sweep"
+_SCALES = (
+    (r"\sqrt{n / \log d}", "diagonal thresholding", ":"),
+    (r"\sqrt{n}", "SDP, covariance thresholding", "--"),
+    (r"n / \log d", "any method", "-"),
+)
+
+
+def recovery(
+    table: Any,
+    x: str = "n",
+    *,
+    y: str = "exact_support",
+    by: str | Sequence[str] = "method",
+    confidence: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the mean of `y` against `x`, one curve for each group, with a confidence band.
+
+    A column of True and False gets Wilson's interval, and any other Student's. Settings that `x`
+    and `by` do not tell apart are pooled. The legend counts the trials that failed or stopped
+    short. They are never successes, and those that failed have no error to average.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `experiments.sweep`. Add a column to draw against a rescaled sample size.
+    x, y : str
+        Columns of the table.
+    by : str or list of str
+        The columns that tell the curves apart.
+    confidence : float
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from spca_sdp.experiments import sweep
+    >>> table = sweep({"n": [10, 80], "d": 20, "s": 3, "spike": 3.0}, methods=["sdp"], repeats=3)
+    >>> recovery(table).get_ylabel()
+    'exact support'
+    """
+    keys = [by] if isinstance(by, str) else list(by)
+    require_columns(table, [x, y, *keys], _SOURCE)
+    if check_number("confidence", confidence, strict=True) >= 1:
+        raise ValueError(f"confidence must be between 0 and 1, got {confidence}.")
+    is_share = pd.api.types.is_bool_dtype(table[y])
+    groups = {
+        ", ".join(
+            str(value) if key == "method" else f"{key} = {value}"
+            for key, value in zip(keys, values, strict=True)
+        ): rows
+        for values, rows in table.groupby(keys, sort=False, observed=True)
+    }
+
+    ax, styles, handles = axes_or_new(ax), method_styles(groups), []
+    for name, rows in groups.items():
+        summary = rows[y].astype(float).groupby(rows[x].to_numpy()).agg(["mean", "std", "count"])
+        mean, deviation, count = summary.to_numpy(dtype=np.float64).T
+        if is_share:
+            low, high = _wilson_interval(mean, count, confidence)
+        else:
+            width = stats.t.ppf((1 + confidence) / 2, count - 1) * deviation / np.sqrt(count)
+            low, high = mean - width, mean + width
+        label = literal(name) + _unfinished_note(rows)
+        handles += ax.plot(summary.index, mean, markersize=4, label=label, **styles[name])
+        ax.fill_between(summary.index, low, high, color=styles[name]["color"], alpha=0.15, lw=0)
+    if is_share:
+        ax.set_ylim(-0.03, 1.03)
+    ax.set(xlabel=_title(x), ylabel=_title(y))
+    add_legend(ax, handles)
+    return ax
+
+
+def _wilson_interval(share: Floats, count: Floats, confidence: float) -> tuple[Floats, Floats]:
+    weight = stats.norm.ppf((1 + confidence) / 2) ** 2 / count
+    centre = (share + weight / 2) / (1 + weight)
+    width = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return centre - width, centre + width
+
+
+def phase_diagram(
+    table: Any,
+    method: str | None = None,
+    *,
+    value: str = "exact_support",
+    constants: Sequence[float] = (1.0, 1.0, 1.0),
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one method's mean `value` over n and s, under the curves of `theory.sparsity_scales`.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `experiments.sweep`, with one spike, and one d for each n.
+    method : str, optional
+        Needed if the table has more than one.
+    value : str
+        The column to average.
+    constants : three floats
+        The multiples of ``sqrt(n / log d)``, ``sqrt(n)`` and ``n / log d`` to draw. The theory
+        leaves them unspecified, so only the curves' slopes are a prediction.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from spca_sdp.experiments import sweep
+    >>> grid = {"n": [10, 80], "d": 20, "s": [2, 4], "spike": 3.0}
+    >>> len(phase_diagram(sweep(grid, methods=["truncated_power"], repeats=2)).lines)
+    3
+    """
+    require_columns(table, ["n", "d", "s", "spike", "method", value], _SOURCE)
+    present = list(table["method"].unique())
+    if method is None and len(present) == 1:
+        method = present[0]
+    if method not in present:
+        raise ValueError(f"method must be one of the table's, {present}; got {method!r}.")
+    rows = table[table["method"] == method]
+    if rows["spike"].nunique() > 1 or rows.groupby("n")["d"].nunique().max() > 1:
+        raise ValueError("A phase diagram needs one spike, and one d for each n. Select such rows.")
+    if np.shape(constants) != (3,):
+        raise ValueError(f"constants must be three numbers, got {constants!r}.")
+    means = rows.assign(mean=rows[value].astype(float)).groupby(["s", "n"])["mean"].mean().unstack()
+    sizes, sparsities = means.columns.to_numpy(), means.index.to_numpy()
+    across, up = _cell_edges(sizes), _cell_edges(sparsities)
+    n = np.geomspace(across[0], across[-1], 100)
+    d = np.exp(np.interp(np.log(n), np.log(sizes), np.log(rows.groupby("n")["d"].first())))
+    curves = theory.sparsity_scales(n, d)
+
+    ax, top = axes_or_new(ax), 1 if pd.api.types.is_bool_dtype(rows[value]) else None
+    mesh = ax.pcolormesh(across, up, means.to_numpy(), cmap="Blues", vmin=0, vmax=top)
+    ax.figure.colorbar(mesh, ax=ax, label=_title(value))
+    handles, outline = [], [withStroke(linewidth=3, foreground="white")]
+    for constant, curve, (formula, owner, style) in zip(constants, curves, _SCALES, strict=True):
+        label = f"${'' if constant == 1 else f'{constant:g}'} {formula}$: {owner}"
+        handles += ax.plot(n, constant * curve, "k" + style, path_effects=outline, label=label)
+    ax.set(xscale="log", yscale="log", xlim=across[[0, -1]], ylim=up[[0, -1]])
+    ax.set(xlabel="n", ylabel="s", title=literal(method) + _unfinished_note(rows))
+    for axis, ticks in ((ax.xaxis, sizes), (ax.yaxis, sparsities)):
+        shown = ticks[:: 1 + len(ticks) // 10]
+        axis.set_ticks(shown, [str(tick) for tick in shown])
+        axis.set_minor_locator(NullLocator())
+    add_legend(ax, handles, loc="upper left")
+    return ax
+
+
+def _cell_edges(centres: Any) -> Floats:
+    """Halfway between the centres on a log scale, and as far again at both ends."""
+    logs = np.log(centres.astype(np.float64))
+    halves = np.diff(logs) / 2 if len(logs) > 1 else np.array([0.2])
+    between = (logs[:-1] + logs[1:]) / 2
+    return np.exp(np.concatenate([logs[:1] - halves[0], between, logs[-1:] + halves[-1]]))
+
+
+def _unfinished_note(rows: Any) -> str:
+    count = int((~rows["converged"].astype(bool)).sum()) if "converged" in rows else 0
+    return f" ({count} of {len(rows)} failed or stopped)" if count else ""
+
+
+def _title(column: str) -> str:
+    return literal(column).replace("_", " ")
