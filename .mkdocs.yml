@@ -36,11 +36,11 @@ validation:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/.templates
       handlers:
         python:
           options:
             docstring_style: numpy
-            docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
             members_order: source
