@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -145,13 +146,31 @@ def test_resampling_keeps_sparse_data_sparse():
 
 
 @pytest.mark.parametrize("function", [choose_k, selection_frequency])
-def test_many_stopped_solves_give_one_warning(function):
+def test_a_time_limit_stops_the_refits_with_one_warning(function):
     options = {"cv": 2} if function is choose_k else {"n_resamples": 2}
     X = np.random.default_rng(0).standard_normal((30, 60))
-    with pytest.warns(ConvergenceWarning, match="In 2 of 2") as caught:
+    with pytest.warns(ConvergenceWarning, match="rests on 1 of 2") as caught:
         function(X, 8, time_limit=0, **options)
     assert len(caught) == 1
-    assert str(caught[0].message).count("The first") == 1
+
+
+def test_a_cut_short_result_counts_only_the_fits_done(X):
+    with pytest.warns(ConvergenceWarning, match="1 of 50 resamples"):
+        assert selection_frequency(X, 1, time_limit=0).sum() == 1
+    with pytest.warns(ConvergenceWarning, match="1 of 4 folds, and k up to 1"):
+        choice = choose_k(X, n_components=2, cv=4, time_limit=0)
+    assert list(choice.table["k"]) == [choice.k] == [1]
+
+
+def test_nested_stopped_solves_give_one_warning(X):
+    def stops(cov, k):
+        warnings.warn("It stopped.", ConvergenceWarning, stacklevel=1)
+        return sdp_pca(cov, k)
+
+    message = "^In 2 of 2 folds a solve stopped early. The first: It stopped.$"
+    with pytest.warns(ConvergenceWarning, match=message) as caught:
+        choose_k(X, [1, 2], n_components=2, cv=2, method=stops)
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("function", [choose_k, selection_frequency])

@@ -2,26 +2,27 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, progress_bar, warn
 
 
 class Repeats:
-    """A `with` block that yields the options for each of `count` solves, which are `things`."""
+    """A `with` block around `count` solves. Looping over it gives the options for each."""
 
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
         self._clock = Clock(options.get("time_limit"))
         self._catcher = warnings.catch_warnings(record=True)
+        self._done, self._shortfall = 0, ""
 
-    def __enter__(self) -> Iterator[dict[str, Any]]:
+    def __enter__(self) -> Self:
         self._bar = progress_bar(self._things, total=self._count, disable=self._count < 2 or None)
         self._caught = self._catcher.__enter__()
         warnings.simplefilter("always")
-        return self._shares()
+        return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self._catcher.__exit__(kind, error, traceback)
@@ -29,18 +30,33 @@ class Repeats:
         if error is None:
             self._warn_once()
 
-    def _shares(self) -> Iterator[dict[str, Any]]:
-        for left in range(self._count, 0, -1):
-            options = dict(self._options)
-            if math.isfinite(self._clock.remaining):
-                options["time_limit"] = self._clock.remaining / left
-            yield options
-            self._bar.update()
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        """The options of the next solve, with an even share of the time left."""
+        if self._done == self._count:
+            raise StopIteration
+        options = dict(self._options)
+        if math.isfinite(self._clock.remaining):
+            options["time_limit"] = self._clock.remaining / (self._count - self._done)
+        self._bar.update(min(self._done, 1))
+        self._done += 1
+        return options
+
+    def expired(self) -> bool:
+        return self._clock.expired()
+
+    def cut_short(self, basis: str) -> None:
+        """Say, in the one ConvergenceWarning, that the result rests on less than was asked for."""
+        self._shortfall = f"The time limit ran out, so this rests on {basis}. Raise time_limit."
 
     def _warn_once(self) -> None:
         raised = [(str(warning.message), warning.category) for warning in self._caught]
         stopped = [message for message, kind in raised if issubclass(kind, ConvergenceWarning)]
-        if stopped:
+        if self._shortfall:
+            warn(self._shortfall, ConvergenceWarning)
+        elif stopped:
             message = stopped[0]
             if self._count > 1:
                 reason = message.rpartition("The first: ")[2]  # repeats can be nested

@@ -1,7 +1,7 @@
 """How many features to keep, and how sure each one is, from refits on parts of the data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,7 @@ class CrossValidation:
         The k with the highest score.
     table : DataFrame
         For each `k` tried: `score`, the held-out variance averaged over the folds, and its
-        `standard_error`.
+        `standard_error`, which is 0 if a time limit left only one fold.
     """
 
     k: int
@@ -79,7 +79,8 @@ def choose_k(
     rng : int or numpy.random.Generator
         For the shuffle.
     **options
-        Passed to the method. A `time_limit` is for all the fits together.
+        Passed to the method. A `time_limit` is for all the fits together. If it runs out, the
+        result rests on the fits done by then, and a warning says how many.
 
     Examples
     --------
@@ -93,19 +94,22 @@ def choose_k(
     ks = sorted({check_k(value, n_features) for value in candidates})
     splits = _splits(cv, samples, np.random.default_rng(rng))
 
-    scores = []
-    with Repeats(len(splits), "folds", options) as shares:
-        for (train, test), share in zip(splits, shares, strict=True):
+    scores: list[list[float]] = []
+    with Repeats(len(splits), "folds", options) as folds:
+        for (train, test), share in zip(splits, folds, strict=True):
             cov = Covariance.from_data(samples[train], center=center, scale=scale)
-            assert cov.mean is not None
-            assert cov.spread is not None
-            fits, held_out = _fit_each(cov, ks, n_components, method, polish, share), samples[test]
-            scores.append(
-                [adjusted_total(project(held_out, L, cov.mean, cov.spread)) for L in fits]
-            )
+            fits = _fit_each(cov, ks, n_components, method, polish, share, folds.expired)
+            if len(fits) == len(ks) or not scores:
+                scores.append(_held_out_variances(samples[test], cov, fits))
+            if folds.expired():
+                break
+        tried = ks[: len(scores[0])]
+        if len(scores) < len(splits):
+            folds.cut_short(f"{len(scores)} of {len(splits)} folds, and k up to {tried[-1]}")
 
-    means = np.mean(scores, axis=0)
-    errors = np.std(scores, axis=0, ddof=1) / math.sqrt(len(splits))
+    means, errors = np.mean(scores, axis=0), np.zeros(len(tried))
+    if len(scores) > 1:
+        errors = np.std(scores, axis=0, ddof=1) / math.sqrt(len(scores))
     tie = 1e-9 * means.max()
     best = int(np.argmax(means >= means.max() - tie))
     chosen = ks[np.argmax(means >= means[best] - errors[best] - tie)]
@@ -114,7 +118,7 @@ def choose_k(
             f"Cross-validation chose k={chosen}, the largest tried. The component may not be "
             "sparse: give choose_k larger candidates."
         )
-    table = pd.DataFrame({"k": ks, "score": means, "standard_error": errors})
+    table = pd.DataFrame({"k": tried, "score": means, "standard_error": errors})
     return CrossValidation(chosen, ks[best], table)
 
 
@@ -147,9 +151,8 @@ def selection_frequency(
     n_resamples : int
     fraction : float
         The share of the samples in each subsample, below 1. At least two samples are drawn.
-    center, scale, method, polish, **options
+    center, scale, method, polish, rng, **options
         As for `choose_k`.
-    rng : int or numpy.random.Generator
 
     Returns
     -------
@@ -172,15 +175,18 @@ def selection_frequency(
     sparsity: Any = listed("k", k) if np.iterable(k) else k
     generator, counts = np.random.default_rng(rng), np.zeros(n_features)
     with Repeats(n_resamples, "resamples", options) as shares:
-        for share in shares:
+        for done, share in enumerate(shares, start=1):
             rows = np.sort(generator.choice(n_samples, size, replace=False))
             cov = Covariance.from_data(samples[rows], center=center, scale=scale)
             fit = sparse_components(
                 cov, n_components, sparsity, method=method, polish=polish, **share
             )
             counts += fit.loadings.any(axis=0)
+            if done < n_resamples and shares.expired():
+                shares.cut_short(f"{done} of {n_resamples} resamples")
+                break
     index = None if names is None else pd.Index(list(names))
-    return pd.Series(counts / n_resamples, index=index, name="frequency")
+    return pd.Series(counts / done, index=index, name="frequency")
 
 
 def _read_samples(X: Any) -> tuple[Any, Names]:
@@ -221,13 +227,21 @@ def _fit_each(
     method: Method,
     polish: bool | None,
     options: dict[str, Any],
+    expired: Callable[[], bool],
 ) -> list[Floats]:
-    """The loadings for each k."""
+    """The loadings for each k, or for the first few if the time runs out."""
     if method == "sdp" and n_components == 1:
         path = sparsity_path(cov, ks, polish=polishes(method, polish), **options)
         return [component.loadings[None] for component in path["component"]]
+    fits = []
     with Repeats(len(ks), "values of k", options) as shares:
-        return [
-            sparse_components(cov, n_components, k, method=method, polish=polish, **share).loadings
-            for k, share in zip(ks, shares, strict=True)
-        ]
+        for k, share in zip(ks, shares, strict=True):
+            fit = sparse_components(cov, n_components, k, method=method, polish=polish, **share)
+            fits.append(fit.loadings)
+            if expired():
+                break
+    return fits
+
+
+def _held_out_variances(samples: Any, training: Any, fits: list[Floats]) -> list[float]:
+    return [adjusted_total(project(samples, L, training.mean, training.spread)) for L in fits]
