@@ -1,59 +1,88 @@
-"""Sparse PCA by semidefinite relaxation, with a proof of how good each answer is."""
+"""Sparse PCA by semidefinite relaxation, with a proof of how good each answer is.
 
-from spca_sdp import datasets
+The public interface is `__all__`, here and in the submodules that it lists.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from spca_sdp import datasets, experiments, metrics, theory
 from spca_sdp._reporting import ConvergenceWarning
+from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.path import sparsity_path
+from spca_sdp.analysis.selection import CrossValidation, choose_k, selection_frequency
+from spca_sdp.analysis.variance import explained_variance
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance
+from spca_sdp.experiments.comparison import compare
+from spca_sdp.methods.covariance_thresholding import covariance_thresholding
+from spca_sdp.methods.dense import dense_pca
+from spca_sdp.methods.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.exact import certify, exact_pca
 from spca_sdp.methods.extraction import extract
+from spca_sdp.methods.l1 import l1_pca
 from spca_sdp.methods.local_search import polish
 from spca_sdp.methods.sdp import sdp_pca
+from spca_sdp.methods.subspace import extract_subspace, sdp_subspace
+from spca_sdp.methods.truncated_power import truncated_power
 from spca_sdp.relaxation.formulations import formulate, formulate_weighted
+from spca_sdp.relaxation.l1_step import formulate_l1
 from spca_sdp.relaxation.relax import relax
-from spca_sdp.results import Component, Relaxation
+from spca_sdp.results import Component, Relaxation, Subspace
+from spca_sdp.storage import load, save
+
+if TYPE_CHECKING:
+    from spca_sdp import plots
+    from spca_sdp.estimator import SparsePCA
 
 __all__ = [
     "Certificate",
     "Component",
     "ConvergenceWarning",
     "Covariance",
+    "CrossValidation",
+    "Decomposition",
     "Relaxation",
+    "SparsePCA",
+    "Subspace",
+    "certify",
+    "choose_k",
+    "compare",
+    "covariance_thresholding",
     "datasets",
+    "dense_pca",
+    "diagonal_thresholding",
+    "exact_pca",
+    "experiments",
+    "explained_variance",
     "extract",
+    "extract_subspace",
     "formulate",
+    "formulate_l1",
     "formulate_weighted",
+    "l1_pca",
+    "load",
+    "metrics",
+    "plots",
     "polish",
     "relax",
+    "save",
     "sdp_pca",
+    "sdp_subspace",
+    "selection_frequency",
+    "sparse_components",
+    "sparsity_path",
+    "theory",
+    "truncated_power",
 ]
 
-_LAZY = {
-    "diagonal_thresholding": "methods.diagonal_thresholding",
-    "covariance_thresholding": "methods.covariance_thresholding",
-    "truncated_power": "methods.truncated_power",
-    "dense_pca": "methods.dense",
-    "l1_pca": "methods.l1",
-    "formulate_l1": "relaxation.l1_step",
-    "compare": "experiments.comparison",
-    "exact_pca": "methods.exact",
-    "certify": "methods.exact",
-    "sdp_subspace": "methods.subspace",
-    "extract_subspace": "methods.subspace",
-    "save": "storage",
-    "load": "storage",
-    "sparse_components": "analysis.components",
-    "explained_variance": "analysis.variance",
-    "sparsity_path": "analysis.path",
-    "choose_k": "analysis.selection",
-    "selection_frequency": "analysis.selection",
-    "SparsePCA": "estimator",
-}
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    if name in _LAZY:
-        return getattr(import_module(f"spca_sdp.{_LAZY[name]}"), name)
-    if name in ("experiments", "metrics", "plots", "theory"):
-        return import_module(f"spca_sdp.{name}")
-    raise AttributeError(f"module 'spca_sdp' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        """Load scikit-learn and matplotlib, which are slow to import, only on first use."""
+        if name == "SparsePCA":
+            return import_module("spca_sdp.estimator").SparsePCA
+        if name == "plots":
+            return import_module("spca_sdp.plots")
+        raise AttributeError(f"module 'spca_sdp' has no attribute {name!r}")

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.methods.l1 import L1Component
@@ -28,7 +29,7 @@ _TYPES = {
     kind.__name__: kind
     for kind in (
         *(Component, L1Component, Subspace),
-        *(Certificate, Leaf, DiagonalProof, SpectralProof, SplitProof),
+        *(Certificate, Leaf, DiagonalProof, SpectralProof, SplitProof, FrobeniusProof),
     )
 }
 

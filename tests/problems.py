@@ -18,6 +18,11 @@ KINDS = [
     "rank one",
     "sparse",
 ]
+# The best variance for k = 1 to 13, by enumeration.
+PITPROPS_OPTIMA = [
+    *(1, 1.954, 2.475331, 2.937479, 3.406155, 3.770960, 3.996190),
+    *(4.068607, 4.138647, 4.172638, 4.208276, 4.218245, 4.218633),
+]
 
 
 def best_variance(S, k, rank=1):

@@ -8,6 +8,7 @@ import numpy as np
 
 from spca_sdp._clock import Clock
 from spca_sdp._typing import Indices
+from spca_sdp.certificates.frobenius import FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.majorant import Majorant
 from spca_sdp.certificates.proofs import (
     DiagonalProof,
@@ -21,7 +22,7 @@ from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.entries import MAX_ENTRIES, LargeEntries, large_entries
 from spca_sdp.covariance.operators import Operator
 
-Proof: TypeAlias = DiagonalProof | SpectralProof | SplitProof
+Proof: TypeAlias = DiagonalProof | SpectralProof | SplitProof | FrobeniusProof
 Path: TypeAlias = tuple[tuple[int, bool], ...]
 
 
@@ -84,18 +85,21 @@ class Certificate:
         entries = _entries_for(list(paths), operator, clock)
         bounds = []
         for proof in paths:
-            majorant = _check(proof, operator, entries, clock)
-            bounds += [self._bound(majorant, path, operator.unit) for path in paths[proof]]
-        return bounds
-
-    def _bound(self, majorant: Majorant, path: Path, unit: float) -> float:
-        if self.relaxed or self.k is None:
-            penalty = None if self.penalty is None else self.penalty / unit
-            return unit * majorant.sdp_bound(self.k, penalty, self.rank)
-        included, excluded = split_path(path)
-        require_indices(np.concatenate([included, excluded]), self.n_features)
-        k = int(min(self.n_features, self.k))
-        return unit * majorant.sparse_bound(k, included, excluded)
+            if self.relaxed or self.k is None:
+                penalty = None if self.penalty is None else self.penalty / operator.unit
+                majorant = _check(proof, operator, entries, clock)
+                bounds.append(majorant.sdp_bound(self.k, penalty, self.rank))
+                continue
+            k = int(min(self.n_features, self.k))
+            checked = (
+                FrobeniusBound(proof, operator, entries, k)
+                if isinstance(proof, FrobeniusProof) and entries is not None
+                else _check(proof, operator, entries, clock)
+            )
+            for included, excluded in map(split_path, paths[proof]):
+                require_indices(np.concatenate([included, excluded]), self.n_features)
+                bounds.append(checked.sparse_bound(k, included, excluded))
+        return [bound * operator.unit for bound in bounds]
 
 
 def _check(
@@ -103,8 +107,9 @@ def _check(
 ) -> Majorant:
     if isinstance(proof, SplitProof):
         return proof.check(operator, entries, clock)
-    require(isinstance(proof, DiagonalProof | SpectralProof))
-    return proof.check(operator)
+    if isinstance(proof, DiagonalProof | SpectralProof):
+        return proof.check(operator)
+    raise InvalidProofError
 
 
 def proved_majorant(
@@ -155,11 +160,13 @@ def covers_every_support(paths: Sequence[Path]) -> bool:
 
 
 def _entries_for(proofs: list[Proof], operator: Operator, clock: Clock) -> LargeEntries | None:
-    """One pass that serves every proof, or None if no proof has features outside its block."""
+    """One pass that serves every proof, or None if no proof needs one."""
+    size = operator.size
     levels = [
         proof.rho
         for proof in proofs
-        if isinstance(proof, SplitProof) and len(proof.active) + len(proof.ignored) < operator.size
+        if isinstance(proof, FrobeniusProof)
+        or (isinstance(proof, SplitProof) and len(proof.active) + len(proof.ignored) < size)
     ]
     if not levels:
         return None

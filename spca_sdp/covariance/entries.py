@@ -79,13 +79,13 @@ class EntryCache:
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
         self.entries: LargeEntries | None = None
+        self.margin = 0.9  # a pass goes this far below the level, so that later calls can reuse it
         self.floor = 0.0  # the lowest level that fits in memory, once that is known
 
-    def down_to(self, level: float, clock: Clock, margin: float = 0.9) -> LargeEntries:
-        """A new pass goes down to `margin` times the level, so that later calls can reuse it."""
+    def down_to(self, level: float, clock: Clock) -> LargeEntries:
         if self.entries is None or (level < self.entries.level and self.floor == 0):
-            self.entries = large_entries(self._operator, margin * level, clock)
-            if self.entries.level > margin * level:
+            self.entries = large_entries(self._operator, self.margin * level, clock)
+            if self.entries.level > self.margin * level:
                 self.floor = self.entries.level
         return self.entries
 

@@ -1,182 +1,111 @@
-"""Best-first search over supports. At every moment its leaves are a valid certificate."""
+"""Branch and bound with two trees that take turns, because neither bound wins on all data.
 
-import heapq
-import itertools
+One has many nodes with the Frobenius bound alone. The other has few, and solves the weighted
+relaxation wherever the cheap bounds do not prune. They share the best vector.
+"""
+
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spca_sdp._clock import Clock, OutOfTimeError
 from spca_sdp._linalg import largest
-from spca_sdp._typing import Indices
-from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.certificate import Path, Proof, proved_majorant, split_path
-from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates.certificate import proved_majorant, split_path
+from spca_sdp.certificates.frobenius import MAX_FROBENIUS_K, FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entries import EntryCache
-from spca_sdp.methods.local_search import Fit, local_search, refit
-from spca_sdp.relaxation.bracket import Bracket, allowance
-from spca_sdp.relaxation.fallbacks import spectral_proof
+from spca_sdp.methods.tree import Incumbent, Node, Tree
+from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.node_bound import MAX_WEIGHTED_SIZE, first_iterate, weighted_rounds
-from spca_sdp.relaxation.start import Start
-from spca_sdp.relaxation.weighted import WeightedIterate
+from spca_sdp.relaxation.start import Start, working_set_size
 from spca_sdp.results import relative_gap
 
-MAX_TREE_BYTES = 2**30
-_SPECTRAL_SIZE = 64  # up to this many features left, their top eigenvalue is a cheap bound
+_WORK_PER_FEATURE = 2  # a weighted round costs about this many cheap steps for each feature
+_FROBENIUS_ENTRIES = 500_000
 
 
-@dataclass
-class _Node:
-    """The supports that agree with `path`, and the best checked bound on them."""
+def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Clock) -> Tree:
+    """Go on from a solved basic SDP, and return the tree that finished, or else the tighter one."""
+    weighted = WeightedTree(incumbent, bracket, cache)
+    trees: list[Tree] = [weighted]
+    if not weighted.finished and incumbent.k <= MAX_FROBENIUS_K:
+        with suppress(OutOfTimeError):
+            weighted.frobenius = FrobeniusTree(incumbent, cache, weighted.rho, clock)
+            trees.insert(0, weighted.frobenius)
+    while True:
+        best = min(trees, key=lambda tree: (not tree.finished, tree.bound))
+        growing = [tree for tree in trees if not tree.full]
+        if best.finished or not growing or clock.expired():
+            return best
+        clock.report(f"gap {relative_gap(incumbent.fit.variance, best.bound):.3%}")
+        # Work is counted rather than timed, so that a search that finishes is reproducible.
+        min(growing, key=lambda tree: tree.work).step(clock)
 
-    path: Path
-    bound: float
-    proof: Proof
-    majorant: Majorant | None
-    iterate: WeightedIterate | None
-    solved: bool = False
 
-    def n_bytes(self) -> int:
-        parts = [part for part in (self.proof, self.majorant, self.iterate) if part is not None]
-        arrays = (value for part in parts for value in vars(part).values())
-        return 1000 + 8 * len(self.path) + sum(getattr(array, "nbytes", 0) for array in arrays)
+class FrobeniusTree(Tree):
+    def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float, clock: Clock) -> None:
+        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
+        all_fit = operator.size**2 <= 2 * _FROBENIUS_ENTRIES
+        entries = cache.down_to(0.0 if all_fit else rho, clock)
+        level = entries.level
+        if len(entries.values) > _FROBENIUS_ENTRIES:
+            level = np.partition(np.abs(entries.values), -_FROBENIUS_ENTRIES)[-_FROBENIUS_ENTRIES]
+        clock.require()
+        # The bound is tightest when the shift is the mean of the other eigenvalues.
+        rest = operator.diagonal[fit.support].sum() - fit.variance
+        self._proof = FrobeniusProof(float(rest / max(len(fit.support) - 1, 1)), float(level))
+        self._bounds = FrobeniusBound(self._proof, operator, entries, k, padding=8.0)
+        super().__init__(incumbent, Node((), np.inf, self._proof))
+
+    def tighten(self, node: Node) -> None:
+        bound, node.feature = self._bounds.bound_and_feature(*split_path(node.path))
+        if bound < node.bound:
+            node.bound, node.proof = bound, self._proof
+
+    def _bound_cheaply(self, node: Node) -> None:
+        self.tighten(node)
+        node.solved = True
 
 
-class Search:
-    """Starts from a solved basic SDP and a good vector, `best`, which it goes on improving."""
+class WeightedTree(Tree):
+    frobenius: FrobeniusTree | None = None
 
-    def __init__(self, bracket: Bracket, cache: EntryCache, best: Fit, k: int, tol: float) -> None:
-        self.operator, self.cache = bracket.operator, cache
-        self.best, self.k, self.tol = best, k, tol
+    def __init__(self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache) -> None:
+        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
+        self._cache, self.rho = cache, float(bracket.majorant.weights.max())
         self._diagonal = DiagonalProof()
-        self._diagonal_majorant = proved_majorant(self._diagonal, self.operator, None, Clock())
-        self._open: list[tuple[float, int, _Node]] = []
-        self._closed: list[_Node] = []
-        self._closed_bound, self._bytes, self._serial = -np.inf, 0, itertools.count()
-
-        iterate = None
+        self._variances = proved_majorant(self._diagonal, operator, None, Clock())
+        root = Node((), np.inf, bracket.proof, (bracket.proof, bracket.majorant))
         if 1.5 * k <= MAX_WEIGHTED_SIZE:
-            rho = float(bracket.majorant.weights.max())
-            iterate = first_iterate(self.operator, Start(best.support, best.loadings), k, rho)
-        root = _Node((), np.inf, bracket.proof, None, iterate)
-        self._offer(root, bracket.proof, bracket.majorant)
-        self._place(root)
+            root.iterate = first_iterate(operator, Start(fit.support, fit.loadings), k, self.rho)
+        super().__init__(incumbent, root)
+        self.work = _WORK_PER_FEATURE * working_set_size(k)  # gives the cheap tree the first turn
 
-    @property
-    def bound(self) -> float:
-        return max(self._closed_bound, -self._open[0][0] if self._open else -np.inf)
+    def _bound_cheaply(self, node: Node) -> None:
+        if node.evidence is not None:
+            node.offer(*node.evidence, self.k)
+        node.offer(self._diagonal, self._variances, self.k)
+        if self.frobenius is not None:
+            self.frobenius.tighten(node)
 
-    @property
-    def target(self) -> float:
-        """The highest bound that leaves the best vector a gap of `tol`."""
-        value = self.best.variance
-        slack = allowance(self.operator, self.tol, abs(value)) * (1 - 1e-9)
-        return value + slack / (1 - self.tol if value > 0 else 1 + self.tol)
-
-    @property
-    def finished(self) -> bool:
-        return not self._open or -self._open[0][0] <= self.target
-
-    @property
-    def full(self) -> bool:
-        return self._bytes > MAX_TREE_BYTES
-
-    def run(self, clock: Clock) -> None:
-        while not (self.finished or self.full or clock.expired()):
-            node = heapq.heappop(self._open)[2]
-            self._bytes -= node.n_bytes()
-            if node.solved:
-                self._branch(node)
-            else:
-                with suppress(OutOfTimeError):
-                    self._solve(node, clock)
-                node.solved = True
-                self._place(node)
-            gap, leaves = relative_gap(self.best.variance, self.bound), self._count_leaves()
-            clock.report(f"gap {gap:.3%} with {leaves} leaves")
-
-    def certificate(self) -> Certificate:
-        nodes = [*self._closed, *(node for _, _, node in self._open)]
-        leaves = tuple(Leaf(node.proof, node.path) for node in nodes)
-        return Certificate(self.bound * self.operator.unit, self.k, self.operator.size, leaves)
-
-    def _count_leaves(self) -> int:
-        return len(self._open) + len(self._closed)
-
-    def _place(self, node: _Node) -> None:
-        """Apply the bound that costs nothing, and file the node as open or closed."""
-        self._offer(node, self._diagonal, self._diagonal_majorant)
-        if node.bound <= self.target or (node.solved and self._is_single_support(node)):
-            node.majorant = node.iterate = None
-            self._closed.append(node)
-            self._closed_bound = max(self._closed_bound, node.bound)
-        else:
-            heapq.heappush(self._open, (-node.bound, -next(self._serial), node))
-        self._bytes += node.n_bytes()
-
-    def _offer(self, node: _Node, proof: Proof, majorant: Majorant | None) -> None:
-        if majorant is None:
+    def _solve(self, node: Node, clock: Clock) -> None:
+        if node.iterate is None:
             return
-        if (bound := majorant.sparse_bound(self.k, *split_path(node.path))) < node.bound:
-            node.bound, node.proof, node.majorant = bound, proof, majorant
-
-    def _allowed(self, node: _Node) -> Indices:
+        operator, incumbent = self.operator, self.incumbent
         included, excluded = split_path(node.path)
-        if len(included) == self.k:
-            return included
-        return np.delete(np.arange(self.operator.size), excluded)
-
-    def _is_single_support(self, node: _Node) -> bool:
-        return len(self._allowed(node)) <= self.k
-
-    def _solve(self, node: _Node, clock: Clock) -> None:
-        operator, allowed = self.operator, self._allowed(node)
-        single = len(allowed) <= self.k
-        if single or len(allowed) <= _SPECTRAL_SIZE:
-            clock.require(len(allowed) ** 3 / 3e10)
-            fit = refit(operator, allowed, clock)
-            if single:
-                self._improve(fit, clock)
-            proof = spectral_proof(fit.variance, allowed)
-            self._offer(node, proof, proved_majorant(proof, operator, None, clock))
-        if single or node.iterate is None or node.bound <= self.target:
-            return
-        included, excluded = split_path(node.path)
-        rounds = weighted_rounds(
-            operator, self.cache, self.k, included, excluded, node.iterate, self.target, clock
-        )
-        for iterate, extension, promised in rounds:
+        for iterate, extension, promised in weighted_rounds(
+            operator, self._cache, self.k, included, excluded, node.iterate, incumbent.target, clock
+        ):
             node.iterate = iterate
+            self.work += _WORK_PER_FEATURE * len(iterate.active)
             if promised < node.bound:
-                majorant = proved_majorant(extension.proof, operator, self.cache.entries, clock)
-                self._offer(node, extension.proof, majorant)
-            chosen = largest(iterate.selection + iterate.Z.diagonal(), self.k)
-            self._improve(refit(operator, iterate.active[chosen], clock), clock)
-            if node.bound <= self.target:
+                majorant = proved_majorant(extension.proof, operator, self._cache.entries, clock)
+                node.offer(extension.proof, majorant, self.k)
+            z, weight = iterate.selection, iterate.Z.diagonal()
+            incumbent.offer(iterate.active[largest(z + weight, self.k)], clock)
+            # Branch on the weighty feature that the relaxation is most torn about.
+            doubt = (z * (1 - z) + 1e-3) * np.sqrt(weight)
+            doubt[np.isin(iterate.active, included)] = -1.0
+            node.feature = int(iterate.active[doubt.argmax()])
+            if node.bound <= incumbent.target:
                 return
-
-    def _improve(self, fit: Fit, clock: Clock) -> None:
-        close = fit.variance >= self.best.variance - 0.01 * abs(self.best.variance)
-        if close and set(fit.support) != set(self.best.support):
-            fit = local_search(self.operator, fit, self.k, clock)
-        if fit.variance > self.best.variance:
-            self.best = fit
-
-    def _branch(self, node: _Node) -> None:
-        feature = self._branching_feature(node)
-        for is_in in (False, True):
-            child = replace(node, path=(*node.path, (feature, is_in)), solved=False)
-            self._offer(child, node.proof, node.majorant)
-            self._place(child)
-
-    def _branching_feature(self, node: _Node) -> int:
-        """The undecided feature that the relaxation is most torn about."""
-        scores = np.zeros(self.operator.size)
-        scores[self.best.support] = 1e-9
-        if (iterate := node.iterate) is not None:
-            z, weight = iterate.selection, np.sqrt(iterate.Z.diagonal())
-            scores[iterate.active] = (z * (1 - z) + 1e-3) * weight
-        scores[[feature for feature, _ in node.path]] = -1.0
-        return int(scores.argmax())

@@ -12,9 +12,10 @@ from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_loadings
-from spca_sdp.methods.branch_and_bound import Search
+from spca_sdp.methods.branch_and_bound import search
 from spca_sdp.methods.local_search import local_search, refit
 from spca_sdp.methods.sdp import round_relaxation
+from spca_sdp.methods.tree import Incumbent
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.working_set import WorkingSetSolver
 from spca_sdp.results import Component
@@ -50,7 +51,7 @@ def exact_pca(
     """
     with Clock(time_limit, "exact_pca") as clock, serial_blas():
         cov = as_covariance(cov)
-        return _search(cov, check_k(k, cov.n_features), tol, clock)
+        return _best_component(cov, check_k(k, cov.n_features), tol, clock)
 
 
 def certify(
@@ -81,18 +82,19 @@ def certify(
         given = loadings.loadings if isinstance(loadings, Component) else loadings
         vector = read_loadings(given, cov.n_features, cov.feature_names)
         support = np.flatnonzero(vector)
-        best = _search(cov, len(support), tol, clock, support)
+        best = _best_component(cov, len(support), tol, clock, support)
     graded = Component._on_support(cov, support, vector[support], k=len(support))
     return replace(best, loadings=graded.loadings, variance=graded.variance, polished=False)
 
 
-def _search(
+def _best_component(
     cov: Covariance, k: int, tol: float, clock: Clock, hint: Indices | None = None
 ) -> Component:
     if (tol := check_number("tol", tol)) >= 1:
         raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")
     operator = operator_of(cov)
     working_set = WorkingSetSolver(operator, "auto")
+    working_set.cache.margin = 0.8  # the weights of the search fall below the basic rho
     bracket, _ = working_set.solve(Program(float(k), None), 1e-3, clock.portion(0.7))
     rng, polishing = np.random.default_rng(0), clock.portion(0.5, grace=0.2)
     best = round_relaxation(working_set, bracket.result(working_set.name), k, rng, polishing)
@@ -100,21 +102,21 @@ def _search(
         rival = local_search(operator, refit(operator, hint, polishing), k, polishing)
         best = max(best, rival, key=lambda fit: fit.variance)
 
-    search = Search(bracket, working_set.cache, best, k, tol)
-    search.run(clock)
+    incumbent = Incumbent(operator, best, k, tol)
+    tree = search(bracket, working_set.cache, incumbent, clock)
     component = Component._on_support(
         cov,
-        search.best.support,
-        search.best.loadings,
+        incumbent.fit.support,
+        incumbent.fit.loadings,
         k=k,
-        certificate=search.certificate(),
-        converged=search.finished,
+        certificate=tree.certificate(),
+        converged=tree.finished,
         polished=True,
     )
-    if not search.finished:
+    if not tree.finished:
         cause = (
             "its tree reached the memory limit. Raise tol, or lower k"
-            if search.full
+            if not clock.expired()
             else "the time limit ran out. Raise time_limit, or raise tol"
         )
         warn(

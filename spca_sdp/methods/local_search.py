@@ -13,6 +13,8 @@ from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.results import Component
 
+# Among hundreds of features one exchange changes next to nothing, and each refit is dear.
+_STEPS, _LARGE_K, _STEPS_FOR_LARGE_K = 500, 500, 10
 _POOL = 60  # how many features inside, and how many outside, are considered for an exchange
 _REFITS = 8  # how many of the most promising exchanges are refitted before giving up
 
@@ -36,14 +38,16 @@ def refit(operator: Operator, support: Indices, clock: Clock | None = None) -> F
 
 
 def local_search(
-    operator: Operator, fit: Fit, k: int, clock: Clock, seen: set[frozenset[int]] | None = None
+    operator: Operator, fit: Fit, k: int, clock: Clock, seen: set[bytes] | None = None
 ) -> Fit:
     """Climb by truncated power steps, additions and single exchanges until none helps.
 
     Searches that share `seen` stop on reaching a support that an earlier one went on from.
     """
     seen = set() if seen is None else seen
-    while (key := frozenset(fit.support.tolist())) not in seen and not clock.expired():
+    for _ in range(_STEPS if k <= _LARGE_K else _STEPS_FOR_LARGE_K):
+        if (key := np.sort(fit.support).tobytes()) in seen or clock.expired():
+            break
         seen.add(key)
         product = operator.combine(fit.support, fit.loadings)
         support = largest(np.abs(product), k)

@@ -125,6 +125,6 @@ def round_relaxation(
     distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
     supports += list(pool[found[distinct[:_POLISHED]]])
     fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
-    seen: set[frozenset[int]] = set()
+    seen: set[bytes] = set()
     polished = [local_search(operator, fit, k, clock, seen) for fit in fits]
     return max(polished, key=lambda fit: fit.variance)

@@ -25,11 +25,14 @@ class Extension:
     """An unchecked proof, and how much each outside feature stands in the way of a better one.
 
     `loss` is what the outside added to the bound. If it is infinite the proof will not check.
+    If the outside has too large an eigenvalue of its own, `spread` is about how many features
+    carry it.
     """
 
     proof: SplitProof
     loss: float
     urgency: Floats
+    spread: float = 0.0
 
     def most_urgent(self, count: int) -> Indices:
         """Up to `count` outside features."""
@@ -77,9 +80,9 @@ def extend(
     room = proof.level - proof.outside_diagonal(operator, entries)
     if room[outside].min() <= margin:
         top, direction = top_of_outside(proof, operator, entries, clock)
-        if top >= proof.level - margin or max_signed == 0:
+        if top >= proof.level - margin:
             urgency = _blend(np.abs(direction), pull)
-            return Extension(proof, np.inf, urgency)
+            return Extension(proof, np.inf, urgency, 1 / float(np.sum(direction**4)))
         # Gershgorin overstates entries of mixed sign, so factorise the worst of them instead.
         signed = proof.scaled[largest(proof.scaling, max_signed)]
         unscaled = replace(proof, signed=signed, scaled=no_features(), scaling=np.zeros(0))

@@ -61,7 +61,7 @@ def weighted_rounds(
             target,
         )
         dual, iterate = solve_weighted(task, iterate, clock)
-        entries = cache.down_to(dual.rho, clock, margin=0.75) if left else None
+        entries = cache.down_to(dual.rho, clock) if left else None
         if entries is not None and entries.level > dual.rho:
             continue
         excess = dual.value - target

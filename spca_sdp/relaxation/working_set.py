@@ -132,6 +132,7 @@ class WorkingSetSolver:
         """Go on until the bracket closes, in which case the reason returned does not matter."""
         operator, program = self.operator, bracket.program
         precise = self._last is not None or len(iterate.active) <= _CHEAP_SIZE
+        previous = -math.inf
         while budget > 0:
             allowed = bracket.allowance(bracket.lower)
             whole = len(iterate.active) == operator.size
@@ -158,7 +159,12 @@ class WorkingSetSolver:
             if not solution.accurate and solution.iterations < task.max_iterations:
                 return Stop.TIME if math.isfinite(clock.remaining) else Stop.STALLED
             if extension.loss > max(0.45 * allowed, 0.1 * accuracy) and not whole:
-                added = extension.most_urgent(self._growth(bracket, solution))
+                futile, previous = (
+                    solution.primal.value <= previous + allowed,
+                    solution.primal.value,
+                )
+                spread = extension.spread if futile else 0.0
+                added = extension.most_urgent(self._growth(bracket, solution, spread))
                 if len(added) == 0:
                     return Stop.TOO_WIDE
                 iterate = iterate.grown(operator, added)
@@ -207,14 +213,19 @@ class WorkingSetSolver:
         clock.report(status)
         return extension
 
-    def _growth(self, bracket: Bracket, solution: Solution) -> int:
-        """How many features to add; none if growing is impossible or hopeless."""
+    def _growth(self, bracket: Bracket, solution: Solution, spread: float) -> int:
+        """How many features to add; none if growing is impossible or hopeless.
+
+        `spread` counts the features of an outside rival that the last additions did not bring in.
+        """
         size, leverage = self.operator.size, solution.primal.leverage()
         present = len(leverage)
         crowded = np.mean(leverage > 1e-2 * leverage.mean()) > 0.7
         count = present if crowded else max(present // 2, 12)
+        count = max(count, int(3 * spread))  # for Gaussian entries, `spread` is a third of them
         if size <= self._max_size:
             return size if present + count > size / 2 else count
-        if crowded and bracket.gap > 0.05 and present >= max(500, 6 * len(self.start.support)):
+        diffuse = crowded and present >= max(500, 6 * len(self.start.support))
+        if (diffuse and bracket.gap > 0.05) or 3 * spread > self._max_size:
             return 0
         return min(count, self._max_size - present)

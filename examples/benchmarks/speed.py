@@ -1,0 +1,120 @@
+"""The solver's speed, each case as a ratio to a peer timed in the same process."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from common import blocked_gram, data_parser, print_table, read_samples, textbook_solve, timed
+from memory import in_fresh_process, peak_gib
+from scipy import sparse
+from scipy.sparse.linalg import svds
+
+from spca_sdp import Covariance, datasets, diagonal_thresholding, sdp_pca, sparsity_path
+
+Rows = list[dict[str, Any]]
+
+
+def median_seconds(function: Callable[[], Any], repeats: int = 5) -> float:
+    return median(timed(function)[1] for _ in range(repeats))
+
+
+def row(case: str, ours: float, peer: str, theirs: float, peak: float | None = None) -> dict:
+    memory = "" if peak is None else f"{peak:.2f}"
+    times = {"s": ours, "peer": peer, "peer, s": theirs, "ratio": ours / theirs}
+    return {"case": case, **times, "GiB": memory}
+
+
+def from_data(X: Any, k: int, **options: Any) -> Any:
+    """The whole job, from the raw table. A solve that stops short is not a result."""
+    component = sdp_pca(Covariance.from_data(X, **options), k)
+    if not component.converged:
+        raise RuntimeError("The solve did not converge.")
+    return component
+
+
+def textbook(_: Path) -> Rows:
+    draws = [datasets.spiked(200, 200, 10, 3.0, rng=seed).sample_covariance for seed in range(5)]
+    theirs = median(timed(textbook_solve, cov, 10)[1] for cov in draws)
+    return [
+        row(
+            f"spiked, d=200, {solver}",
+            median(timed(sdp_pca, cov, 10, solver=solver)[1] for cov in draws),
+            "textbook model",
+            theirs,
+        )
+        for solver in ("scs", "admm")
+    ]
+
+
+def genes(folder: Path) -> Rows:
+    X = read_samples(folder, "nakayama_22283", "log")
+    ours, peak = median_seconds(lambda: from_data(X, 20, scale=True)), peak_gib()
+    for name, scale in (("log", False), ("log+scale", True)):
+        cov = Covariance.from_data(X, scale=scale)
+        print(f"{name}\n  SDP: {sdp_pca(cov, 20)}\n  diagonal: {diagonal_thresholding(cov, 20)}")
+    return [row("22,283 genes", ours, "the pass", median_seconds(lambda: blocked_gram(X)), peak)]
+
+
+def wide(_: Path) -> Rows:
+    X = datasets.spiked(300, 100_000, 10, 8.0, rng=0).X
+    ours, peak = timed(from_data, X, 10, center=False, ddof=0)[1], peak_gib()
+    return [row("spiked, d=100,000", ours, "the pass", timed(blocked_gram, X)[1], peak)]
+
+
+def text_counts(size: int, nonzeros: int, rng: np.random.Generator) -> Any:
+    """Zipf word counts, and ten words that 2% of the documents use heavily together."""
+    frequencies = 1 / np.arange(1, size + 1)
+    counts = sparse.csr_array((size, size))
+    while counts.nnz < nonzeros:
+        words = rng.choice(size, nonzeros // 20, p=frequencies / frequencies.sum())
+        documents = rng.integers(size, size=len(words))
+        counts += sparse.csr_array((np.ones(len(words)), (documents, words)), counts.shape)
+    topic, readers = rng.choice(size, 10, replace=False), rng.choice(size, size // 50, False)
+    documents, words = np.repeat(readers, len(topic)), np.tile(topic, len(readers))
+    return counts + sparse.csr_array(
+        (rng.poisson(10, len(words)), (documents, words)), counts.shape
+    )
+
+
+def text(_: Path) -> Rows:
+    X = text_counts(100_000, 10_000_000, np.random.default_rng(0))
+    ours, peak = median_seconds(lambda: from_data(X, 10), 3), peak_gib()
+    theirs = median_seconds(lambda: svds(X, k=5), 3)
+    return [row("sparse counts, 100,000 x 100,000", ours, "svds, 5 vectors", theirs, peak)]
+
+
+def weak(_: Path) -> Rows:
+    draws = [datasets.spiked(500, 1000, 30, 1.0, rng=seed).X for seed in range(3)]
+    ours = median(timed(from_data, X, 30, center=False, ddof=0)[1] for X in draws)
+    S = draws[0].T @ draws[0]
+    theirs = median_seconds(lambda: np.linalg.eigh(S), 15)
+    return [row("weak signal, d=1000", ours, "one eigh", theirs, peak_gib())]
+
+
+def path(folder: Path) -> Rows:
+    cov = Covariance.from_data(read_samples(folder, "golub_7129", "none"), scale=True)
+    return [
+        row(
+            f"path, k = {ks.start}, {ks[1]}, ..., {ks[-1]}",
+            median_seconds(lambda ks=ks: sparsity_path(cov, list(ks)), 3),
+            "20 separate solves",
+            median_seconds(lambda ks=ks: [sdp_pca(cov, k) for k in ks], 3),
+        )
+        for ks in (range(1, 21), range(2, 41, 2), range(5, 101, 5))
+    ]
+
+
+CASES = {case.__name__: case for case in (textbook, genes, wide, text, weak, path)}
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    args = parser.parse_args()
+    print_table([row for name in args.cases for row in in_fresh_process(CASES[name], args.data)])
+
+
+if __name__ == "__main__":
+    main()

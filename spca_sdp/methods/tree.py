@@ -1,0 +1,157 @@
+"""A best-first tree over supports. At every moment its leaves are a valid certificate."""
+
+import heapq
+import itertools
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._typing import Indices
+from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.certificate import Path, Proof, proved_majorant, split_path
+from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.methods.local_search import Fit, local_search, refit
+from spca_sdp.relaxation.bracket import allowance
+from spca_sdp.relaxation.fallbacks import spectral_proof
+from spca_sdp.relaxation.weighted import WeightedIterate
+
+MAX_BYTES, MAX_LEAVES = 2**30, 50_000
+
+
+class Incumbent:
+    """The best vector so far, and the `target`: the highest bound that leaves it a gap of `tol`."""
+
+    def __init__(self, operator: Operator, fit: Fit, k: int, tol: float) -> None:
+        self.operator, self.k, self._tol = operator, k, tol
+        self._accept(fit)
+
+    def offer(self, support: Indices, clock: Clock) -> Fit:
+        """Refit on this support, and search from there if it comes close. Returns the refit."""
+        fit = found = refit(self.operator, support, clock)
+        close = fit.variance >= self.fit.variance - 0.01 * abs(self.fit.variance)
+        if close and set(support) != set(self.fit.support):
+            found = local_search(self.operator, fit, self.k, clock)
+        if found.variance > self.fit.variance:
+            self._accept(found)
+        return fit
+
+    def _accept(self, fit: Fit) -> None:
+        slack = allowance(self.operator, self._tol, abs(fit.variance)) * (1 - 1e-9)
+        self.fit = fit
+        self.target = fit.variance + slack / (1 - np.sign(fit.variance) * self._tol)
+
+
+@dataclass
+class Node:
+    """The supports that agree with `path`, and the best checked bound on them."""
+
+    path: Path
+    bound: float
+    proof: Proof
+    evidence: tuple[Proof, Majorant] | None = None  # the best majorant, which children inherit
+    iterate: WeightedIterate | None = None
+    feature: int = -1  # the one to branch on
+    solved: bool = False
+
+    def offer(self, proof: Proof, majorant: Majorant | None, k: int) -> None:
+        if majorant is None:
+            return
+        if (bound := majorant.sparse_bound(k, *split_path(self.path))) < self.bound:
+            self.bound, self.proof, self.evidence = bound, proof, (proof, majorant)
+
+    def n_bytes(self) -> int:
+        parts = [*(self.evidence or (self.proof,)), self.iterate]
+        arrays = (value for part in parts if part is not None for value in vars(part).values())
+        return 500 + 8 * len(self.path) + sum(getattr(array, "nbytes", 0) for array in arrays)
+
+
+class Tree(ABC):
+    """The bookkeeping. A subclass says how a node is bounded, and chooses where to branch."""
+
+    def __init__(self, incumbent: Incumbent, root: Node) -> None:
+        self.incumbent, self.operator, self.k = incumbent, incumbent.operator, incumbent.k
+        self._open: list[tuple[float, int, Node]] = []
+        self._closed: list[Node] = []
+        self.work = 0
+        self._closed_bound, self._bytes, self._serial = -np.inf, 0, itertools.count()
+        self._bound_cheaply(root)
+        self._file(root)
+
+    @abstractmethod
+    def _bound_cheaply(self, node: Node) -> None:
+        """Called on each new node. It may declare the node solved."""
+
+    def _solve(self, node: Node, clock: Clock) -> None:  # noqa: B027
+        """Called once an unsolved node has the highest bound in the tree."""
+
+    @property
+    def bound(self) -> float:
+        return max(self._closed_bound, -self._open[0][0] if self._open else -np.inf)
+
+    @property
+    def finished(self) -> bool:
+        return not self._open or -self._open[0][0] <= self.incumbent.target
+
+    @property
+    def full(self) -> bool:
+        return self._bytes > MAX_BYTES or len(self._open) + len(self._closed) > MAX_LEAVES
+
+    def step(self, clock: Clock) -> None:
+        """Solve, split or settle the node with the highest bound."""
+        node = heapq.heappop(self._open)[2]
+        self._bytes -= node.n_bytes()
+        self.work += 1
+        if (support := self._only_support(node)) is not None:
+            self._settle(node, support, clock)
+        elif node.solved:
+            self._branch(node)
+        else:
+            with suppress(OutOfTimeError):
+                self._solve(node, clock)
+            node.solved = True
+            self._file(node)
+
+    def certificate(self) -> Certificate:
+        nodes = [*self._closed, *(node for _, _, node in self._open)]
+        leaves = tuple(Leaf(node.proof, node.path) for node in nodes)
+        return Certificate(self.bound * self.operator.unit, self.k, self.operator.size, leaves)
+
+    def _only_support(self, node: Node) -> Indices | None:
+        """The support that holds all those of the node, if there is one."""
+        included, excluded = split_path(node.path)
+        if len(included) == self.k:
+            return included
+        if self.operator.size - len(excluded) <= self.k:
+            return np.delete(np.arange(self.operator.size), excluded)
+        return None
+
+    def _settle(self, node: Node, support: Indices, clock: Clock) -> None:
+        proof = spectral_proof(self.incumbent.offer(support, clock).variance, support)
+        node.offer(proof, proved_majorant(proof, self.operator, None, clock), self.k)
+        self._file(node, final=True)
+
+    def _branch(self, node: Node) -> None:
+        feature = node.feature
+        if feature < 0:
+            variances = self.operator.diagonal.copy()
+            variances[[decided for decided, _ in node.path]] = -np.inf
+            feature = int(variances.argmax())
+        for is_in in (False, True):
+            # Its bound is recomputed, not copied, so that it is the very one that `verify` gets.
+            child = Node((*node.path, (feature, is_in)), np.inf, node.proof, node.evidence)
+            child.iterate = node.iterate
+            self._bound_cheaply(child)
+            self._file(child)
+
+    def _file(self, node: Node, final: bool = False) -> None:
+        if final or node.bound <= self.incumbent.target:
+            node.evidence = node.iterate = None
+            self._closed.append(node)
+            self._closed_bound = max(self._closed_bound, node.bound)
+        else:
+            heapq.heappush(self._open, (-node.bound, -next(self._serial), node))
+        self._bytes += node.n_bytes()

@@ -1,0 +1,32 @@
+"""Published data sets, which are not part of the project. SPCA_SDP_DATA names their folder."""
+
+import os
+from pathlib import Path
+
+import pytest
+from benchmarks.common import read_covariance, read_reference
+
+from spca_sdp import relax, sdp_pca
+
+FOLDER = Path(os.environ.get("SPCA_SDP_DATA", Path(__file__).parents[2] / "shared" / "data"))
+pytestmark = pytest.mark.skipif(
+    not (FOLDER / "reference.csv").exists(), reason="set SPCA_SDP_DATA to the benchmark data"
+)
+
+
+def test_every_reference_problem():
+    for row in read_reference(FOLDER).itertuples():
+        cov = read_covariance(FOLDER, row.data, row.prep)
+        component = sdp_pca(cov, row.k)
+        assert component.variance >= 0.9999 * row.best_variance, row
+        assert row.best_variance * (1 - 1e-8) <= component.upper_bound, row
+        assert component.upper_bound <= row.sdp_upper * 1.0011, row
+
+
+@pytest.mark.parametrize("name", ["miniboone_cov", "arrhythmia_cov", "wine_cov"])
+@pytest.mark.parametrize("k", [1, 2, 5, 10])
+def test_badly_scaled_matrices(name, k):
+    cov = read_covariance(FOLDER, name)
+    first, second = (relax(cov, k, solver=solver) for solver in ("admm", "scs"))
+    assert first.certificate.verify(cov)
+    assert max(first.lower_bound, second.lower_bound) <= min(first.upper_bound, second.upper_bound)

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from problems import KINDS, best_variance, random_covariance
+
+from spca_sdp import (
+    ConvergenceWarning,
+    datasets,
+    extract,
+    extract_subspace,
+    formulate,
+    relax,
+    sdp_subspace,
+)
+
+
+@pytest.mark.parametrize("solver", ["admm", "scs"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("d", "k", "rank"), [(9, 5, 3), (6, 2, 2), (5, 5, 5), (30, 3, 2)])
+def test_the_bound_encloses_the_best_subspace(solver, kind, d, k, rank):
+    cov = random_covariance(kind, d, np.random.default_rng(d))
+    subspace, S = sdp_subspace(cov, k, rank=rank, solver=solver), cov.to_dense()
+    V = subspace.loadings
+    assert_allclose(V @ V.T, np.eye(rank), atol=1e-12)
+    assert_allclose(V @ S @ V.T, np.diag(subspace.variances), atol=1e-9)
+    assert len(subspace.support) <= k
+    assert subspace.variance - 1e-9 <= best_variance(S, k, rank) <= subspace.upper_bound
+    assert subspace.certificate.verify(cov)
+
+
+def test_two_spikes_are_found_among_thousands_of_features():
+    sample = datasets.spiked(200, 3000, 5, [10.0, 7.0], rng=0)
+    subspace = sdp_subspace(sample.sample_covariance, 10, rank=2)
+    assert list(subspace.support) == list(np.flatnonzero(sample.truth.any(axis=0)))
+    assert subspace.certificate.verify(sample.sample_covariance)
+
+
+def test_an_early_stop_keeps_a_valid_bound():
+    cov = datasets.pitprops()
+    with pytest.warns(ConvergenceWarning):
+        relaxation = relax(cov, 6, rank=2, max_iterations=1)
+    for k in (2, 6, 13):
+        subspace = extract_subspace(cov, relaxation, k)
+        assert subspace.upper_bound >= best_variance(cov.to_dense(), k, 2)
+        assert subspace.certificate.verify(cov)
+
+
+def test_a_plain_matrix_is_rounded_without_a_bound(A):
+    model = formulate(A, 3, rank=2)
+    model.problem.solve(solver="SCS")
+    subspace = extract_subspace(A, model.Z.value, 3)
+    assert subspace.variances == pytest.approx([3, 2.5])
+    assert subspace.upper_bound is None
+
+
+def test_extract_points_to_extract_subspace(A):
+    with pytest.raises(ValueError, match="extract_subspace"):
+        extract(A, relax(A, 3, rank=2))
