@@ -11,10 +11,10 @@ model = formulate(cov, k=5)
 length = cov.feature_names.index("length")
 extra = [
     model.Z >= 0,  # all loadings have one sign
-    model.Z[length, length] == 0,  # the length of a prop is left out
+    model.Z[length] == 0,  # the length of a prop is left out
 ]
 problem = cp.Problem(model.objective, model.constraints + extra)
-problem.solve(solver="SCS", eps=1e-6)
+problem.solve(solver="SCS")
 
 # Refitting would forget the constraints, so keep the loadings that Z gives.
 component = extract(cov, model.Z.value, k=5, refit=False)

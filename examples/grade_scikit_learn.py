@@ -9,7 +9,7 @@ X = load_digits().data
 cov = Covariance.from_data(X)
 
 print("alpha   k  variance  upper bound    gap  best variance")
-for alpha in (60, 100, 140):
+for alpha in (80, 100, 140):
     loadings = SparsePCA(n_components=1, alpha=alpha, random_state=0).fit(X).components_[0]
     graded = certify(cov, loadings)
     best = exact_pca(cov, graded.k, tol=1e-2)

@@ -74,11 +74,10 @@ class Component:
         values = np.where(np.abs(values) > 1e-13 * np.abs(values).max(initial=0.0), values, 0.0)
         loadings = np.zeros(cov.n_features)
         loadings[support] = values
-        variance = values @ operator.combine(support, values)[support] if len(support) else 0.0
         return cls(
             loadings=with_standard_sign(loadings),
             k=k,
-            variance=float(variance) * operator.unit,
+            variance=operator.variance(support, values) * operator.unit,
             upper_bound=None if certificate is None else certificate.bound,
             certificate=certificate,
             feature_names=cov.feature_names,

@@ -65,7 +65,7 @@ def large_entries(
                 for tile in scan.tiles():
                     clock.require()
                     pending.append(pool.submit(scan.read, *tile))
-                    if len(pending) > 2 * threads:
+                    if len(pending) > threads:
                         scan.add(pending.popleft().result())
                 for future in pending:
                     scan.add(future.result())
@@ -106,7 +106,9 @@ class _Scan:
         size, start = len(self.envelope), 0
         while start < size and self.envelope[start] ** 2 > self.level:
             reach = int(np.count_nonzero(self.envelope[start] * self.envelope > self.level))
-            stop = min(start + _TILE_ROWS, reach)
+            # In large sparse data the first features are dense, and a full tile of them is slow.
+            height = _TILE_ROWS if size <= 16 * _TILE_COLUMNS else min(16 + start, _TILE_ROWS)
+            stop = min(start + height, reach)
             for first in range(start, reach, _TILE_COLUMNS):
                 rivals = self.envelope[start:stop] * self.envelope[first] > self.level
                 rows = slice(start, start + np.count_nonzero(rivals))

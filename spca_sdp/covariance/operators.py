@@ -87,6 +87,10 @@ class Operator(ABC):
         """``S[:, columns] @ weights``, which is how a sparse vector is multiplied."""
 
     @abstractmethod
+    def variance(self, support: Indices, loadings: Floats) -> float:
+        """x'Sx for a vector given on its support, summed over the columns if there are several."""
+
+    @abstractmethod
     def take(self, indices: Indices) -> Self:
         """The operator on a subset of the features, in its own unit."""
 
@@ -134,6 +138,9 @@ class MatrixOperator(Operator):
 
     def combine(self, columns: Indices, weights: Floats) -> Floats:
         return self.matrix[columns].T @ weights
+
+    def variance(self, support: Indices, loadings: Floats) -> float:
+        return float(np.vdot(loadings, self.combine(support, loadings)[support]))
 
     def take(self, indices: Indices) -> Self:
         block = self.block(indices, indices)
@@ -185,6 +192,9 @@ class FactorOperator(Operator):
     def combine(self, columns: Indices, weights: Floats) -> Floats:
         return self.factor @ (self.factor[columns].T @ weights)
 
+    def variance(self, support: Indices, loadings: Floats) -> float:
+        return float(np.sum((self.factor[support].T @ loadings) ** 2))
+
     def take(self, indices: Indices) -> Self:
         return type(self)(self.factor[indices], self.unit, self.rounding[indices])
 
@@ -232,6 +242,9 @@ class SparseOperator(Operator):
 
     def combine(self, columns: Indices, weights: Floats) -> Floats:
         return self.factor @ self._project(self.factor[columns].T @ weights)
+
+    def variance(self, support: Indices, loadings: Floats) -> float:
+        return float(np.sum(self._project(self.factor[support].T @ loadings) ** 2))
 
     def take(self, indices: Indices) -> Self:
         return type(self)(self.factor[indices], self.removed, self.unit, self.rounding[indices])

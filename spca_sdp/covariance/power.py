@@ -43,13 +43,15 @@ def truncated_power_steps(
     loadings: Floats = np.ones((len(starts), 1))
     previous = np.full(len(starts), -np.inf)
     for step in range(steps + 1):
+        if step == steps or (step > 0 and clock.expired()):
+            variances = np.array(list(map(operator.variance, supports, loadings)))
+            break
         used, position = np.unique(supports, return_inverse=True)
         weights = np.zeros((len(starts), len(used)))
         weights[runs, position.reshape(supports.shape)] = loadings
         products = np.ascontiguousarray(operator.combine(used, weights.T).T)
         variances = np.sum(products[runs, supports] * loadings, axis=1)
-        settled = np.all(variances - previous <= 1e-4 * np.abs(variances))
-        if step == steps or settled or clock.expired():
+        if np.all(variances - previous <= 1e-4 * np.abs(variances)):
             break
         previous = variances
         products[runs, supports] += shift * loadings

@@ -26,7 +26,7 @@ _FROBENIUS_ENTRIES = 500_000
 
 def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Clock) -> Tree:
     """Go on from a solved basic SDP, and return the tree that finished, or else the tighter one."""
-    weighted = WeightedTree(incumbent, bracket, cache)
+    weighted = WeightedTree(incumbent, bracket, cache, clock)
     trees: list[Tree] = [weighted]
     if not weighted.finished and incumbent.k <= MAX_FROBENIUS_K:
         with suppress(OutOfTimeError):
@@ -70,13 +70,15 @@ class FrobeniusTree(Tree):
 class WeightedTree(Tree):
     frobenius: FrobeniusTree | None = None
 
-    def __init__(self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache) -> None:
+    def __init__(
+        self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache, clock: Clock
+    ) -> None:
         operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
         self._cache, self.rho = cache, float(bracket.majorant.weights.max())
         self._diagonal = DiagonalProof()
         self._variances = proved_majorant(self._diagonal, operator, None, Clock())
         root = Node((), np.inf, bracket.proof, (bracket.proof, bracket.majorant))
-        if 1.5 * k <= MAX_WEIGHTED_SIZE:
+        if 1.5 * k <= MAX_WEIGHTED_SIZE and not clock.expired():
             root.iterate = first_iterate(operator, Start(fit.support, fit.loadings), k, self.rho)
         super().__init__(incumbent, root)
         self.work = _WORK_PER_FEATURE * working_set_size(k)  # gives the cheap tree the first turn

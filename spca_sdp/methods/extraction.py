@@ -122,7 +122,7 @@ def extract(
     if refit:
         best = refitted_candidates(operator, solution, k, np.random.default_rng(rng), Clock())[0]
     else:
-        best = _own_loadings(operator, solution, k)
+        best = own_loadings(operator, solution, k)
     return rounded_component(cov, best, k, relaxation, polished=False)
 
 
@@ -161,7 +161,7 @@ def rounded_component(
     )
 
 
-def _own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
+def own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
     # Later eigenvectors and random draws have mixed signs even where Z has none.
     fits = []
     for direction in (solution.leading(), *(solution.factor[:_ROWS] @ solution.factor.T)):
@@ -170,8 +170,7 @@ def _own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
         if len(places):
             support, loadings = solution.active[places], direction[places]
             loadings = loadings / np.linalg.norm(loadings)
-            variance = float(loadings @ operator.combine(support, loadings)[support])
-            fits.append(Fit(support, loadings, variance))
+            fits.append(Fit(support, loadings, operator.variance(support, loadings)))
     return max(fits, key=lambda fit: fit.variance)
 
 
@@ -196,7 +195,7 @@ def _require_same_data(cov: Covariance, relaxation: Relaxation) -> None:
     # The same S can be held in other bits: as a matrix instead of data, or on another machine.
     if claim.n_features == cov.n_features:
         active, factor = relaxation.active, relaxation._factor
-        value = float(np.sum(factor * operator.combine(active, factor)[active]))
+        value = operator.variance(active, factor)
         value = (value + float(relaxation._diagonal @ operator.diagonal[active])) * operator.unit
         if claim.penalty:
             value -= claim.penalty * np.abs(relaxation.Z_active).sum()

@@ -11,7 +11,13 @@ from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Seed
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.power import truncated_power_steps
-from spca_sdp.methods.extraction import Factored, chosen_k, refitted_candidates, rounded_component
+from spca_sdp.methods.extraction import (
+    Factored,
+    chosen_k,
+    own_loadings,
+    refitted_candidates,
+    rounded_component,
+)
 from spca_sdp.methods.local_search import Fit, local_search, refit
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.relax import warn_stopped
@@ -113,6 +119,8 @@ def round_relaxation(
     """The best rounding. Polishing also tries the solver's start, and restarts from Z's features:
     where the relaxation is loose, the best vector can lie in a part of Z that has little weight."""
     operator, solution = working_set.operator, Factored.of(relaxation)
+    if clock.expired():
+        return own_loadings(operator, solution, k)
     fits = refitted_candidates(operator, solution, k, rng, clock)[:_POLISHED]
     if not polish or clock.expired():
         return fits[0]
@@ -120,7 +128,11 @@ def round_relaxation(
     pool = Start(fits[0].support, fits[0].loadings).nearby(operator, working_set_size(k))
     pool = np.concatenate([solution.active, np.setdiff1d(pool, solution.active)])
     part = operator.take(pool)
-    starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
+    if clock.expired():
+        return fits[0]
+    starts = np.unique(
+        np.linspace(0, len(solution.active) - 1, _RESTARTS if k <= 500 else 2).astype(int)
+    )
     found, _, variances = truncated_power_steps(part, k, starts, _RESTART_STEPS, clock, part.lift)
     distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
     supports += list(pool[found[distinct[:_POLISHED]]])

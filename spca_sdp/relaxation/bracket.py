@@ -30,7 +30,7 @@ class Bracket:
 
     def offer_vector(self, support: Indices, vector: Floats) -> None:
         """Offer Z = x x' for the unit vector x, which may be far too long for a dense Z."""
-        explained = float(vector @ self.operator.combine(support, vector)[support])
+        explained = self.operator.variance(support, vector)
         variances = self.operator.diagonal[support]
         self.offer_primal(support, self.program.feasible(vector[:, None], explained, variances))
 

@@ -12,6 +12,7 @@ from spca_sdp.covariance.power import starting_features, truncated_power_steps
 from spca_sdp.relaxation.program import Program
 
 _STARTS, _STEPS = 24, 5
+_MOST_LOADINGS = 5000  # over all runs; with a large k they end in the same place anyway
 _SMALLEST_WORKING_SET = 24
 
 
@@ -39,7 +40,7 @@ def working_set_size(nonzeros: int, rank: int = 1) -> int:
 
 
 def find_start(operator: Operator, program: Program, clock: Clock) -> Start:
-    starts = starting_features(operator, _STARTS)
+    starts, clock = starting_features(operator, _STARTS), clock.portion(0.5)
     if program.k is not None:
         return _best_run(operator, int(program.k), 0.0, starts, clock)[0]
     penalty, top, k = program.penalty or 0.0, largest(operator.diagonal, 1), 1
@@ -58,9 +59,13 @@ def _best_run(
 ) -> tuple[Start, float]:
     """Truncated power steps. After the first they keep to the features that some run came near."""
     part, pool = operator, np.arange(operator.size)
+    starts = starts[: max(_MOST_LOADINGS // k, 2)]
     if 4 * len(starts) * working_set_size(k) < operator.size:
-        near = truncated_power_steps(operator, working_set_size(k), starts, 1, clock, operator.lift)
-        pool = np.union1d(near[0], starts)
+        columns = np.abs(operator.combine(starts, np.eye(len(starts))).T)
+        near = [largest(column, working_set_size(k)) for column in columns]
+        if clock.expired():
+            starts, near = starts[:1], near[:1]
+        pool = np.union1d(np.concatenate(near), starts)
         part, starts = operator.take(pool), np.searchsorted(pool, starts)
     supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, clock, part.lift)
     values = variances * part.unit / operator.unit - penalty * np.abs(loadings).sum(axis=1) ** 2

@@ -77,13 +77,13 @@ class WorkingSetSolver:
         if self._last_bracket is not None:
             bracket.offer_majorant(self._last_bracket.proof, self._last_bracket.majorant)
         self._last_bracket = bracket
-        iterate = self._resume(bracket, main_clock) or self._begin(bracket, main_clock)
         stop = Stop.TOO_WIDE
-        if iterate is not None and not bracket.closed:
-            try:
+        try:
+            iterate = self._resume(bracket, main_clock) or self._begin(bracket, main_clock)
+            if iterate is not None and not bracket.closed:
                 stop = self._rounds(bracket, iterate, main_clock, max_iterations or math.inf)
-            except OutOfTimeError:
-                stop = Stop.TIME
+        except OutOfTimeError:
+            stop = Stop.TIME
         if not bracket.closed:
             try_dense_pca(bracket, clock.portion(0.5, grace=0.3))
         if bracket.closed:
@@ -109,6 +109,7 @@ class WorkingSetSolver:
             bracket.offer_primal(support, program.feasible_on(block, vectors))
         if bracket.closed or operator.size > most < max(1.2 * nonzeros, 2 * program.rank):
             return None
+        clock.require()
         count = min(working_set_size(nonzeros, program.rank), most)
         return Iterate.around(operator, program, start, count)
 
