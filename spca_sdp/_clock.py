@@ -8,6 +8,8 @@ from typing import Any, Self
 from spca_sdp._checks import check_number
 from spca_sdp._reporting import progress_bar
 
+FLOPS = 3e10  # a cautious rate, used only to skip a step that cannot be cut short and would overrun
+
 
 class OutOfTimeError(Exception):
     """Abandons a step that has no partial result. It never reaches the user."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import FactorOperator, Operator
@@ -25,10 +25,12 @@ def leading_eigenpairs(
         values, vectors = top_eigenpairs(operator.principal(features), count)
         return values[:count], vectors[:, :count]
     part = operator if support is None else operator.take(support)
-    if isinstance(part, FactorOperator) and count <= part.gram_size <= _DENSE_SIZE:
+    clock = clock or Clock()
+    in_time = part.gram_size**2 * part.size / FLOPS < clock.remaining + 0.05
+    if isinstance(part, FactorOperator) and count <= part.gram_size <= _DENSE_SIZE and in_time:
         guess: Floats = part.factor @ top_eigenpairs(part.gram(), count)[1][:, :count]
     else:
-        guess = _lanczos(part.__matmul__, part, count, 1e-10, clock or Clock())
+        guess = _lanczos(part.__matmul__, part, count, 1e-10, clock)
     vectors = np.linalg.qr(guess)[0]
     return np.sum(vectors * (part @ vectors), axis=0) * part.unit / operator.unit, vectors
 

@@ -142,7 +142,7 @@ def refitted_candidates(
     fits: dict[bytes, Fit] = {}
     for direction in (*solution.directions(rng), solution.leverage()):
         support = np.sort(solution.active[largest(np.abs(direction), k)])
-        if support.tobytes() not in fits and not (fits and clock.expired()):
+        if support.tobytes() not in fits and not clock.expired():
             fits[support.tobytes()] = local_search.refit(operator, support, clock)
     return sorted(fits.values(), key=lambda fit: -fit.variance)
 

@@ -14,7 +14,7 @@ from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.results import Component
 
 # Among hundreds of features one exchange changes next to nothing, and each refit is dear.
-_STEPS, _LARGE_K, _STEPS_FOR_LARGE_K = 500, 500, 10
+_STEPS, LARGE_K, _STEPS_FOR_LARGE_K = 500, 500, 10
 _POOL = 60  # how many features inside, and how many outside, are considered for an exchange
 _REFITS = 8  # how many of the most promising exchanges are refitted before giving up
 
@@ -45,7 +45,7 @@ def local_search(
     Searches that share `seen` stop on reaching a support that an earlier one went on from.
     """
     seen = set() if seen is None else seen
-    for _ in range(_STEPS if k <= _LARGE_K else _STEPS_FOR_LARGE_K):
+    for _ in range(_STEPS if k <= LARGE_K else _STEPS_FOR_LARGE_K):
         if (key := np.sort(fit.support).tobytes()) in seen or clock.expired():
             break
         seen.add(key)

@@ -8,8 +8,9 @@ import numpy as np
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._clock import Clock
 from spca_sdp._threads import serial_blas
-from spca_sdp._typing import Seed
+from spca_sdp._typing import Indices, Seed
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import truncated_power_steps
 from spca_sdp.methods.extraction import (
     Factored,
@@ -18,7 +19,7 @@ from spca_sdp.methods.extraction import (
     refitted_candidates,
     rounded_component,
 )
-from spca_sdp.methods.local_search import Fit, local_search, refit
+from spca_sdp.methods.local_search import LARGE_K, Fit, local_search, refit
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.relax import warn_stopped
 from spca_sdp.relaxation.start import Start, working_set_size
@@ -98,7 +99,7 @@ def sdp_components(
                 stopped.append((bracket, stop))
             relaxation = bracket.result(working_set.name)
             k = chosen_k(Factored.of(relaxation).leading(), relaxation, None, cov.n_features)
-            rounding = clock.portion(1.0, grace=0.3)
+            rounding = clock.portion(1.0, grace=0.15)
             best = round_relaxation(working_set, relaxation, k, generator, rounding, polish=polish)
             components[place] = rounded_component(cov, best, k, relaxation, polished=bool(polish))
     if stopped:
@@ -116,27 +117,32 @@ def round_relaxation(
     *,
     polish: bool = True,
 ) -> Fit:
-    """The best rounding. Polishing also tries the solver's start, and restarts from Z's features:
-    where the relaxation is loose, the best vector can lie in a part of Z that has little weight."""
+    """The best rounding, or with `polish` the best local optimum from several."""
     operator, solution = working_set.operator, Factored.of(relaxation)
-    if clock.expired():
-        return own_loadings(operator, solution, k)
     fits = refitted_candidates(operator, solution, k, rng, clock)[:_POLISHED]
-    if not polish or clock.expired():
-        return fits[0]
-    supports = [working_set.start.support] if len(working_set.start.support) <= k else []
-    pool = Start(fits[0].support, fits[0].loadings).nearby(operator, working_set_size(k))
-    pool = np.concatenate([solution.active, np.setdiff1d(pool, solution.active)])
-    part = operator.take(pool)
+    if polish and not clock.expired():
+        supports = [working_set.start.support] if len(working_set.start.support) <= k else []
+        if k <= LARGE_K:
+            supports += _restarts(operator, solution, fits[0], k, clock)
+        fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
+        seen: set[bytes] = set()
+        fits = [local_search(operator, fit, k, clock, seen) for fit in fits]
+    if clock.expired():  # the refits may be rough, or missing
+        fits.append(own_loadings(operator, solution, k))
+    return max(fits, key=lambda fit: fit.variance)
+
+
+def _restarts(
+    operator: Operator, solution: Factored, best: Fit, k: int, clock: Clock
+) -> list[Indices]:
+    """Supports reached by power steps from Z's features. Where the relaxation is loose, the best
+    vector can lie in a part of Z that has little weight."""
+    nearby = Start(best.support, best.loadings).nearby(operator, working_set_size(k))
+    pool = np.concatenate([solution.active, np.setdiff1d(nearby, solution.active)])
     if clock.expired():
-        return fits[0]
-    starts = np.unique(
-        np.linspace(0, len(solution.active) - 1, _RESTARTS if k <= 500 else 2).astype(int)
-    )
+        return []
+    part = operator.take(pool)
+    starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
     found, _, variances = truncated_power_steps(part, k, starts, _RESTART_STEPS, clock, part.lift)
     distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
-    supports += list(pool[found[distinct[:_POLISHED]]])
-    fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
-    seen: set[bytes] = set()
-    polished = [local_search(operator, fit, k, clock, seen) for fit in fits]
-    return max(polished, key=lambda fit: fit.variance)
+    return list(pool[found[distinct[:_POLISHED]]])

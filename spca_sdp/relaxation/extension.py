@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
-from spca_sdp._clock import Clock
+from spca_sdp._clock import FLOPS, Clock
 from spca_sdp._linalg import EPS, largest, top_eigenpair, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.split import SplitProof, no_features
@@ -128,7 +128,7 @@ def _needed_level(
     outside more room, so the larger of this and the present level will check."""
     coupling, signed_rows = proof.coupling(operator, entries, room, clock)
     if len(proof.signed):
-        clock.require(2 * len(proof.signed) ** 3 / 1e11)
+        clock.require(len(proof.signed) ** 3 / FLOPS)
         try:
             factor = cholesky(proof.signed_block(operator, room), lower=True, check_finite=False)
         except LinAlgError:

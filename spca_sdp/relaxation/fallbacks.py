@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
 from spca_sdp._typing import Indices
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
 from spca_sdp.certificates.split import SplitProof, no_features
@@ -15,8 +15,6 @@ from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.outside import Graph
 from spca_sdp.relaxation.rank_one import climb
-
-_FLOPS = 3e10  # a cautious rate, used only to skip a factorisation that would overrun the clock
 
 
 def spectral_proof(top: float, features: Indices | None = None) -> SpectralProof:
@@ -29,7 +27,7 @@ def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
     operator, size = bracket.operator, bracket.operator.gram_size
     provable = size <= MAX_DENSE_SIZE
     with suppress(OutOfTimeError):
-        clock.require(size**2 * operator.size / _FLOPS if provable else 0.0)
+        clock.require(size**2 * operator.size / FLOPS if provable else 0.0)
         values, vectors = leading_eigenpairs(operator, clock=clock)
         if provable:
             bracket.offer_proof(spectral_proof(float(values[0])), None, clock)

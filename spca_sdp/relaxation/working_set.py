@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Indices
 from spca_sdp.covariance.entries import EntryCache
@@ -192,7 +192,7 @@ class WorkingSetSolver:
 
     def _run(self, task: Task, whole: bool, clock: Clock) -> Solution:
         """Run the engine, keeping back the time that it takes to prove its answer."""
-        factorising = len(task.S) ** 3 / 5e9  # a cautious figure; these cannot be cut short
+        factorising = 6 * len(task.S) ** 3 / FLOPS
         clock.require(factorising)
         return self._engine(task, clock.portion(1.0 if whole else 0.75, grace=-factorising))
 
