@@ -43,13 +43,13 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Give each feature unit variance first.
     polish : bool, optional
         Apply local search. By default only "sdp" gets it.
-    cv : int, splitter or iterable
+    cv : int or splitter or iterable
         The folds for ``k="auto"``.
     time_limit : float, optional
         In seconds, for the whole of `fit`. For the methods "sdp", "l1" and "exact".
     method_options : dict, optional
         Further options of the method, such as ``{"tol": 1e-2}``.
-    random_state : int, RandomState or None
+    random_state : int or RandomState or None
         For the folds and the random roundings.
 
     Attributes
