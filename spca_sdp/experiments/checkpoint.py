@@ -1,4 +1,4 @@
-"""The finished trials of sweeps, in one SQLite file.
+"""The finished trials of sweeps, kept in one SQLite file.
 
 Only the calling process writes it, so a cluster needs no shared disk, and SQLite's transactions
 keep it whole if that process is killed. It holds JSON, never a pickle.

@@ -4,13 +4,15 @@ import hashlib
 import inspect
 import itertools
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from spca_sdp import metrics
 from spca_sdp._checks import check_count, check_k, check_number
@@ -109,7 +111,7 @@ def run_trial(
 ) -> tuple[Trial, dict[str, Outcome]]:
     """Draw the sample once, and score each method on it."""
     # One BLAS thread avoids oversubscription, and gives the same rounding for any n_jobs.
-    with _ONE_AT_A_TIME, threadpool_limits(1):
+    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1):
         sample, outcomes = _draw(trial), {}
         for label, method in methods.items():
             # A method that edits `cov.data` in place must not change what the next one sees.
@@ -118,6 +120,12 @@ def run_trial(
             result = attempt(method, cov, trial.k, polish=polish, **options)
             outcomes[label] = _outcome(result, sample.truth)
     return trial, outcomes
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Listing the libraries takes as long as a small solve, and only an import adds one."""
+    return ThreadpoolController()
 
 
 def _draw(trial: Trial) -> SpikedSample:

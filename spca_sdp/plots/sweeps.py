@@ -17,8 +17,8 @@ from spca_sdp.plots._axes import add_legend, axes_or_new, literal, method_styles
 
 _SOURCE = "experiments.sweep"
 _SCALES = (
-    (r"\sqrt{n / \log d}", "diagonal thresholding", ":"),
-    (r"\sqrt{n}", "SDP, covariance thresholding", "--"),
+    (r"\sqrt{n / \log d}", "diagonal", ":"),
+    (r"\sqrt{n}", "SDP", "--"),
     (r"n / \log d", "any method", "-"),
 )
 
@@ -79,7 +79,7 @@ def recovery(
             width = stats.t.ppf((1 + confidence) / 2, count - 1) * deviation / np.sqrt(count)
             low, high = mean - width, mean + width
         label = literal(name) + _unfinished_note(rows)
-        handles += ax.plot(summary.index, mean, markersize=4, label=label, **styles[name])
+        handles += ax.plot(summary.index, mean, fillstyle="none", label=label, **styles[name])
         ax.fill_between(summary.index, low, high, color=styles[name]["color"], alpha=0.15, lw=0)
     if is_share:
         ax.set_ylim(-0.03, 1.03)
@@ -156,7 +156,7 @@ def phase_diagram(
         shown = ticks[:: 1 + len(ticks) // 10]
         axis.set_ticks(shown, [str(tick) for tick in shown])
         axis.set_minor_locator(NullLocator())
-    add_legend(ax, handles, loc="upper left")
+    add_legend(ax, handles, loc="lower right")
     return ax
 
 

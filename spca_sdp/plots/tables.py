@@ -77,7 +77,8 @@ def comparison(table: Any, *, truth: Any = None, ax: Axes | None = None) -> Axes
 def _note(row: Any) -> str:
     if row.component is None:
         return "failed"
-    return f"variance {row.variance:.4g}" + ("" if np.isnan(row.gap) else f", gap {row.gap:.1%}")
+    rest = f"{len(row.component.support)} non-zeros" if np.isnan(row.gap) else f"gap {row.gap:.1%}"
+    return f"variance {row.variance:#.4g}, {rest}"
 
 
 def _column_weights(matrix: Floats, first: Floats) -> Floats:

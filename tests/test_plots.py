@@ -1,0 +1,142 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+
+from spca_sdp import compare, datasets, plots, relax, truncated_power
+from spca_sdp.experiments import sweep
+
+AWKWARD = [r"cost $\oops{$", "_hidden", "plain"]
+
+
+@pytest.fixture
+def ax():
+    """Drawn at the end, which is when text that is read as mathematics fails."""
+    figure = Figure()
+    yield figure.subplots()
+    figure.draw_without_rendering()
+
+
+@pytest.fixture(scope="module")
+def table():
+    methods = {"power": "truncated_power", AWKWARD[0]: lambda cov, k: 1 / 0}
+    return sweep({"n": [8, 60], "d": 12, "s": [2, 3], "spike": 3.0}, methods=methods, repeats=5)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def band(ax, x):
+    corners = ax.collections[0].get_paths()[0].vertices
+    heights = corners[corners[:, 0] == x, 1]
+    return heights.min(), heights.max()
+
+
+def test_loadings_are_drawn_with_the_truth_in_the_same_sign(ax):
+    estimate = pd.Series([0.6, 0.0, -0.8], index=AWKWARD)
+    assert plots.loadings(estimate, truth=[0, 3, 4], ax=ax) is ax
+    assert [bar.get_height() for bar in ax.patches] == [0.6, 0, -0.8]
+    assert ax.lines[-1].get_ydata() == pytest.approx([-0.6, -0.8])
+
+
+def test_many_loadings_become_stems(ax):
+    plots.loadings(np.arange(100.0), ax=ax)
+    assert len(ax.collections[0].get_segments()) == 99
+
+
+def test_without_axes_a_new_figure_is_made():
+    plt.switch_backend("agg")
+    pc = truncated_power(datasets.pitprops(), 2)
+    first, second = plots.loadings(pc), plots.loadings(pc)
+    assert first.figure is not second.figure
+    assert [label.get_text() for label in first.get_xticklabels()] == ["topdiam", "length"]
+    plt.close("all")
+
+
+def test_the_heat_map_shows_the_heaviest_features_of_z(ax):
+    cov = datasets.pitprops()
+    relaxation = relax(cov, k=5)
+    plots.heatmap(relaxation, feature_names=cov.feature_names, max_features=2, ax=ax)
+    plots.heatmap(relaxation.to_dense(), feature_names=cov.feature_names, max_features=2, ax=ax)
+    for image in ax.images:
+        assert np.allclose(image.get_array(), relaxation.to_dense()[np.ix_([1, 0], [1, 0])])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["length", "topdiam"]
+
+
+def test_a_comparison_shows_what_the_sparse_methods_chose(ax):
+    sample = datasets.spiked(100, 30, 3, 8.0, rng=0)
+    methods = {AWKWARD[0]: lambda cov, k: 1 / 0, "sdp": "sdp", "dense": "dense"}
+    found = compare(sample.sample_covariance, 3, methods=methods)
+    shown = plots.comparison(found, truth=-sample.truth, ax=ax).images[0].get_array()
+    assert shown.shape == (4, 3)
+    assert shown.mask[1].all()
+    assert (np.sign(shown[2:]) == np.sign(shown[0])).all()
+    with pytest.raises(ValueError, match="Every method failed"):
+        plots.comparison(found[:1], ax=ax)
+
+
+def test_a_path_is_sorted_and_marks_unfinished_solves(ax):
+    columns = {"k": [3, 1], "variance": [2.0, 1.0], "upper_bound": [2.5, 1.0]}
+    plots.path(pd.DataFrame(columns | {"converged": [False, True]}), ax=ax)
+    assert [list(line.get_ydata()) for line in ax.lines] == [[1, 2], [1, 2.5], [2]]
+
+
+def test_scores_are_grouped_by_label_and_none_is_lost(ax):
+    scores = pd.DataFrame(np.arange(12.0).reshape(4, 3), columns=AWKWARD, index=list("abcd"))
+    plots.scores(scores, labels=[*AWKWARD, None], ax=ax)
+    assert {"_hidden", "(missing)"} <= set(legend(ax))
+    points = np.vstack([dots.get_offsets() for dots in ax.collections])
+    assert sorted(points.tolist()) == scores.iloc[:, :2].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(("kind", "groups"), [(float, 1), (str, 30)])
+def test_one_component_and_many_labels(ax, kind, groups):
+    plots.scores(np.arange(50.0), labels=map(kind, range(50)), ax=ax)
+    assert len(ax.collections) == groups
+    assert sum(len(dots.get_offsets()) for dots in ax.collections) == 50
+
+
+def test_recovery_has_wilsons_band_and_counts_failures(ax, table):
+    plots.recovery(table, ax=ax)
+    wins = table.query("method == 'power' and n == 8")["exact_support"]
+    assert ax.lines[0].get_ydata()[0] == wins.mean()
+    assert band(ax, 8) == pytest.approx(
+        stats.binomtest(wins.sum(), 10).proportion_ci(0.95, "wilson")
+    )
+    assert list(ax.lines[1].get_ydata()) == [0, 0]
+    assert legend(ax)[1].endswith("(20 of 20 failed or stopped)")
+
+
+def test_a_mean_has_students_band(ax, table):
+    plots.recovery(table, y="error", by=["method", "s"], confidence=0.8, ax=ax)
+    errors = table.query("method == 'power' and n == 60 and s == 2")["error"]
+    assert band(ax, 60) == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval(0.8))
+    assert legend(ax)[0] == "power, s = 2"
+
+
+def test_a_phase_diagram_has_the_means_and_the_theorys_curves(ax, table):
+    plots.phase_diagram(table, "power", constants=(1, 2, 3), ax=ax)
+    means = table.query("method == 'power'").pivot_table("exact_support", "s", "n")
+    assert np.allclose(ax.collections[0].get_array(), means)
+    n = ax.lines[0].get_xdata()
+    expected = [np.sqrt(n / np.log(12)), 2 * np.sqrt(n), 3 * n / np.log(12)]
+    assert np.allclose([line.get_ydata() for line in ax.lines], expected)
+
+
+def test_what_cannot_be_drawn_is_refused(ax, table):
+    calls = {
+        "method must be one of": lambda: plots.phase_diagram(table, ax=ax),
+        "one spike": lambda: plots.phase_diagram(table.assign(spike=table["n"]), "power", ax=ax),
+        "lacks the columns": lambda: plots.recovery(table, "theta", ax=ax),
+        "no rows": lambda: plots.recovery(table[:0], ax=ax),
+        "confidence": lambda: plots.recovery(table, confidence=95, ax=ax),
+        "1 labels for 2": lambda: plots.scores([1.0, 2.0], labels=["a"], ax=ax),
+        "1 feature_names": lambda: plots.heatmap(np.eye(2), feature_names=["a"], ax=ax),
+        "one finite vector": lambda: plots.loadings(np.eye(2), ax=ax),
+    }
+    for message, call in calls.items():
+        with pytest.raises(ValueError, match=message):
+            call()
