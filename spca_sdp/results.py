@@ -168,7 +168,8 @@ class Relaxation:
     upper_bound : float
         Proved on all features.
     converged : bool
-        Whether the bounds differ by at most ``tol * max(|upper_bound|, largest variance)``.
+        Whether the bounds differ by at most ``tol * max(|upper_bound|, largest variance)``,
+        or by no more than rounding error where both of those are zero to rounding.
     solver : str
         The engine, "admm" or "scs".
     certificate : Certificate

@@ -140,6 +140,8 @@ def _consistent(result: Any) -> Any:
     stated = (result.upper_bound, result.k, *loadings.shape)
     if claim is not None and stated != (claim.bound, claim.k, claim.rank, claim.n_features):
         raise ValueError("its bound, k or shape differ from its certificate's")
+    if len(result.support) > result.k or not np.linalg.norm(loadings, 2) <= 1 + 1e-6:
+        raise ValueError("its loadings have more than k non-zeros, or a length above 1")
     if claim is None and result.upper_bound is not None:
         raise ValueError("it has a bound but no certificate")
     return result

@@ -1,12 +1,13 @@
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
 import pytest
 from problems import KINDS, best_variance, random_covariance
+from scipy import sparse
 
 import spca_sdp
 from spca_sdp import Covariance, datasets, exact_pca, relax, sdp_pca
@@ -178,3 +179,23 @@ def test_the_checker_imports_no_solver():
 def test_importing_the_package_loads_no_plotting_or_scikit_learn():
     script = "import sys, spca_sdp; print({'matplotlib', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_narrow_or_malformed_numbers_are_refused(sample, certificate):
+    tiny = datasets.pitprops().to_dense() * 1e-12
+    assert not replace(sdp_pca(tiny, 5).certificate, bound=np.float16(0)).verify(tiny)
+    cancelling = (Leaf(FrobeniusProof(np.float32(-1e9), 0.0)),)
+    assert not replace(certificate, bound=0.01, k=1, leaves=cancelling).verify(
+        sample.sample_covariance
+    )
+    for change in ({"level": None}, {"rho": "x"}, {"active": (1, 2)}, {"lift": 0}):
+        leaves = (Leaf(replace(certificate.leaves[0].proof, **change)),)
+        assert replace(certificate, leaves=leaves).verify(sample.sample_covariance) is False
+
+
+def test_the_same_covariance_verifies_in_any_form():
+    for seed in range(15):
+        X = np.random.default_rng(seed).poisson(0.6, (8, 40))
+        forms = [Covariance.from_data(sparse.csr_array(X)), Covariance.from_data(X), np.cov(X.T)]
+        for made_on, checked_on in permutations(forms, 2):
+            assert sdp_pca(made_on, 3).certificate.verify(checked_on)

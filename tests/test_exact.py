@@ -8,6 +8,7 @@ from problems import KINDS, PITPROPS_OPTIMA, best_variance, hidden_block, random
 
 from spca_sdp import (
     ConvergenceWarning,
+    Covariance,
     certify,
     datasets,
     exact_pca,
@@ -22,6 +23,7 @@ from spca_sdp.methods.local_search import refit
 from spca_sdp.relaxation.node_bound import first_iterate
 from spca_sdp.relaxation.start import Start
 from spca_sdp.relaxation.weighted import WeightedTask, solve_weighted
+from spca_sdp.relaxation.working_set import ENGINES, solve_admm
 
 
 @pytest.fixture(params=["both trees", "weighted tree"])
@@ -128,3 +130,20 @@ def test_certify_grades_the_vector_given():
 def test_bad_loadings_are_named(loadings, message, A):
     with pytest.raises(ValueError, match=message):
         certify(A, loadings)
+
+
+def test_a_leaf_that_cannot_be_bounded_is_not_called_converged(monkeypatch):
+    monkeypatch.setattr("spca_sdp.certificates.proofs.MAX_DENSE_SIZE", 2)
+    monkeypatch.setitem(ENGINES, "admm", (solve_admm, 4, 1))
+    with pytest.warns(ConvergenceWarning, match="too large"):
+        assert not exact_pca(datasets.pitprops(), 13, tol=0).converged
+
+
+def test_a_tolerance_of_zero_ends_at_rounding():
+    assert exact_pca(datasets.pitprops(), 5, tol=0).gap <= 1e-9
+
+
+def test_a_subset_is_not_held_back_by_the_scale_of_the_rest():
+    S = np.diag([1e12] + [0.0] * 13)
+    S[1:, 1:] = datasets.pitprops().to_dense() * 1e-4
+    assert exact_pca(Covariance.from_matrix(S).subset(range(1, 14)), 5).gap <= 1e-3

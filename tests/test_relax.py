@@ -169,6 +169,7 @@ def test_the_result_pickles_without_cvxpy():
         ({"k": 5}, "between 1 and n_features=4"),
         ({"k": np.nan}, "k must be finite"),
         ({"penalty": -1}, "penalty must be finite and at least 0"),
+        ({"penalty": 1e300}, "1e30 times"),
         ({"k": 2, "rank": 3}, "needs k >= 3"),
         ({"k": 2, "solver": "mosek"}, "solver must be"),
         ({"k": 2, "tol": 0}, "tol must be"),

@@ -1,4 +1,4 @@
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import cvxpy as cp
 import numpy as np
@@ -156,6 +156,7 @@ def test_polish_never_lowers_the_variance_and_keeps_only_a_true_bound():
         better = polish(cov, rough)
         assert better.variance >= rough.variance
         assert (better.polished, better.k, better.upper_bound) == (True, rough.k, rough.upper_bound)
+    assert polish(cov, replace(sdp_pca(cov, 3), k=8)).upper_bound is None
     assert polish(3 * cov.to_dense(), sdp_pca(cov, 5)).upper_bound is None
 
 

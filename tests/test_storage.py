@@ -1,5 +1,5 @@
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,14 @@ def test_a_file_cannot_vouch_for_its_own_bound(tmp_path):
     rewrite_header(path, lambda header: header["objects"][-2]["fields"].update(bound=3.0))
     assert not load(path).certificate.verify(cov)
     assert polish(cov, load(path)).upper_bound is None
+
+
+def test_loadings_must_fit_the_claim(tmp_path):
+    component = sdp_pca(datasets.pitprops(), 5)
+    for loadings in (np.full(13, 13**-0.5), 2 * component.loadings):
+        save(replace(component, loadings=loadings), tmp_path / "component.npz")
+        with pytest.raises(ValueError, match="more than k non-zeros, or a length above 1"):
+            load(tmp_path / "component.npz")
 
 
 def test_a_newer_version_is_named(tmp_path):

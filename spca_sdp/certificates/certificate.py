@@ -16,6 +16,7 @@ from spca_sdp.certificates.proofs import (
     SpectralProof,
     require,
     require_indices,
+    require_numbers,
 )
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
@@ -55,6 +56,7 @@ class Certificate:
     k: float | None
     n_features: int
     leaves: tuple[Leaf, ...] = field(repr=False)
+    unit: float = field(repr=False)  # the proofs are about S / unit
     relaxed: bool = False
     penalty: float | None = None
     rank: int = 1
@@ -67,9 +69,13 @@ class Certificate:
         """
         operator = operator_of(as_covariance(cov))
         try:
+            require_numbers(self.bound, self.unit, self.rank, self.k or 0, self.penalty or 0)
+            # The same S can land in a neighbouring unit, when held as sparse data for example.
+            if self.unit in (operator.unit / 4, operator.unit * 4):
+                operator = operator.in_unit(self.unit)
             with np.errstate(over="ignore", invalid="ignore"), Clock(None, "verify") as clock:
                 return all(bound <= self.bound for bound in self._leaf_bounds(operator, clock))
-        except InvalidProofError:
+        except (InvalidProofError, TypeError, ValueError, AttributeError):  # or a malformed one
             return False
 
     def _leaf_bounds(self, operator: Operator, clock: Clock) -> list[float]:
@@ -133,7 +139,7 @@ def diagonal_certificate(operator: Operator, k: int) -> Certificate:
     """The bound that costs nothing: the sum of the k largest variances."""
     proof = DiagonalProof()
     bound = _loosened(proof.check(operator), operator).sparse_bound(k, *split_path(()))
-    return Certificate(bound * operator.unit, k, operator.size, (Leaf(proof),))
+    return Certificate(bound * operator.unit, k, operator.size, (Leaf(proof),), operator.unit)
 
 
 def split_path(path: Path) -> tuple[Indices, Indices]:

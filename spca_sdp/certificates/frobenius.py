@@ -12,7 +12,7 @@ import numpy as np
 
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices, Mask
-from spca_sdp.certificates.proofs import require
+from spca_sdp.certificates.proofs import require, require_numbers
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 
@@ -41,6 +41,7 @@ class FrobeniusBound:
         k: int,
         padding: float = 1.0,
     ) -> None:
+        require_numbers(proof.shift, proof.rho)
         require(math.isfinite(proof.shift) and entries.level <= proof.rho < math.inf)
         require(k <= MAX_FROBENIUS_K)
         self._shift, self._k, self._padding = proof.shift, k, padding

@@ -40,6 +40,7 @@ class SpectralProof:
     features: Indices | None = None
 
     def check(self, operator: Operator) -> Majorant:
+        require_numbers(self.level)
         weights = np.zeros(operator.size)
         if self.features is None:
             require(operator.gram_size <= MAX_DENSE_SIZE)
@@ -75,6 +76,11 @@ def psd_slack(matrix: Floats) -> float:
 def require(condition: Any) -> None:
     if not condition:
         raise InvalidProofError
+
+
+def require_numbers(*values: Any) -> None:
+    """A float32 or float16 scalar would drag the arithmetic down to its own precision."""
+    require(all(isinstance(value, int | float | np.int64) for value in values))
 
 
 def require_indices(indices: Indices, size: int) -> None:

@@ -9,7 +9,13 @@ from spca_sdp._clock import Clock
 from spca_sdp._linalg import EPS, chunks, soft_threshold
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.certificates.majorant import Majorant
-from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, psd_slack, require, require_indices
+from spca_sdp.certificates.proofs import (
+    MAX_DENSE_SIZE,
+    psd_slack,
+    require,
+    require_indices,
+    require_numbers,
+)
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 
@@ -157,6 +163,7 @@ class SplitProof:
         return float(overshoot)
 
     def _require_well_formed(self, size: int) -> None:
+        require_numbers(self.level, self.rho)
         for indices in (self.active, self.ignored, self.cross_rows, self.scaled, self.signed):
             require_indices(indices, size)
         width, outside = len(self.active), self.outside(size)

@@ -95,7 +95,7 @@ class Covariance:
             n_samples = check_count("n_samples", n_samples, minimum=2)
         matrix, names = read_symmetric(S, "S")
         # Averaging S with its transpose rounds each entry once.
-        rounding = np.full(len(matrix), EPS * max(matrix.max(), -matrix.min()))
+        rounding = EPS * np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
         return cls(MatrixOperator(matrix, 1.0, rounding, psd=False), n_samples, names)
 
     @property
@@ -131,7 +131,8 @@ class Covariance:
 
         This is the Schur complement ``S - S x x' S / (x' S x)``. The variance of a vector on it is
         what that vector adds to x, whether or not the two are orthogonal. A vector that explains
-        nothing leaves S as it is. The result has no `data`.
+        nothing leaves S as it is. The result has no `data`. Bounds on it are for the matrix as
+        computed, which loses accuracy if x explains next to nothing.
         """
         operator = self._operator
         x = read_loadings(loadings, self.n_features, self.feature_names)

@@ -4,6 +4,7 @@ An operator holds S / unit, where `unit` is a power of four that brings the larg
 Dividing by it is exact. Everything below the public functions works in these units.
 """
 
+import copy
 import hashlib
 import math
 from abc import ABC, abstractmethod
@@ -74,6 +75,24 @@ class Operator(ABC):
         """The exactly symmetric submatrix on `indices`."""
         block = self.block(indices, indices)
         return (block + block.T) / 2
+
+    def in_unit(self, unit: float) -> Self:
+        """The same S, exactly, in a unit that is a power of four times its own."""
+        if unit == self.unit:
+            return self
+        other, ratio = copy.copy(self), self.unit / unit
+        vars(other).pop("envelope", None)
+        vars(other).pop("fingerprint", None)
+        other.unit, other.diagonal, other.rounding = (
+            unit,
+            self.diagonal * ratio,
+            self.rounding * ratio,
+        )
+        other._multiply_by(ratio)
+        return other
+
+    @abstractmethod
+    def _multiply_by(self, ratio: float) -> None: ...
 
     @abstractmethod
     def __matmul__(self, vectors: Floats) -> Floats: ...
@@ -154,6 +173,9 @@ class MatrixOperator(Operator):
             self.matrix - np.outer(removed, removed), self.unit, rounding, psd=self.psd
         )
 
+    def _multiply_by(self, ratio: float) -> None:
+        self.matrix = self.matrix * ratio
+
     def _arrays(self) -> list[Any]:
         return [self.matrix]
 
@@ -203,6 +225,9 @@ class FactorOperator(Operator):
         scores /= np.linalg.norm(scores)
         residual = self.factor - np.outer(self.factor @ scores, scores)
         return type(self)(residual, self.unit, _deflated_rounding(self, len(scores)))
+
+    def _multiply_by(self, ratio: float) -> None:
+        self.factor = self.factor * math.sqrt(ratio)
 
     def _arrays(self) -> list[Any]:
         return [self.factor]
@@ -257,6 +282,10 @@ class SparseOperator(Operator):
 
     def _project(self, scores: Floats) -> Floats:
         return scores - self.removed @ (self.removed.T @ scores)
+
+    def _multiply_by(self, ratio: float) -> None:
+        self.factor = self.factor * math.sqrt(ratio)
+        self.correction = self.correction * math.sqrt(ratio)
 
     def _arrays(self) -> list[Any]:
         return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]

@@ -20,6 +20,8 @@ from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.working_set import WorkingSetSolver
 from spca_sdp.results import Component
 
+_SMALLEST_TOL = 1e-9  # the margins for rounding leave about this much
+
 
 def exact_pca(
     cov: CovarianceLike, k: int, *, tol: float = 1e-3, time_limit: float | None = 60
@@ -33,7 +35,7 @@ def exact_pca(
     cov : Covariance, or a square array or DataFrame
     k : int
     tol : float
-        The gap to reach, from 0 up to but not including 1.
+        The gap to reach, below 1. Anything under 1e-9 is taken as 1e-9.
     time_limit : float or None
         In seconds.
 
@@ -102,7 +104,7 @@ def _best_component(
         rival = local_search(operator, refit(operator, hint, polishing), k, polishing)
         best = max(best, rival, key=lambda fit: fit.variance)
 
-    incumbent = Incumbent(operator, best, k, tol)
+    incumbent = Incumbent(operator, best, k, max(tol, _SMALLEST_TOL))
     tree = search(bracket, working_set.cache, incumbent, clock)
     component = Component._on_support(
         cov,
@@ -110,15 +112,16 @@ def _best_component(
         incumbent.fit.loadings,
         k=k,
         certificate=tree.certificate(),
-        converged=tree.finished,
+        converged=bool(tree.bound <= incumbent.target),
         polished=True,
     )
-    if not tree.finished:
-        cause = (
-            "its tree reached the memory limit. Raise tol, or lower k"
-            if not clock.expired()
-            else "the time limit ran out. Raise time_limit, or raise tol"
-        )
+    if not component.converged:
+        if tree.finished:
+            cause = "a support is too large or too badly scaled to bound. Raise tol, or lower k"
+        elif clock.expired():
+            cause = "the time limit ran out. Raise time_limit, or raise tol"
+        else:
+            cause = "its tree reached the memory limit. Raise tol, or lower k"
         warn(
             f"The search stopped at a gap of {component.gap:.3g}, short of tol={tol:g}: {cause}. "
             "The bound still holds.",

@@ -176,7 +176,8 @@ def own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
 
 def _certificate(operator: Operator, relaxation: Relaxation, k: int) -> Certificate:
     """The relaxation's dual priced at this k, or the sum of k variances if that is lower."""
-    dual = Certificate(dual_bound(relaxation, k), k, operator.size, relaxation.certificate.leaves)
+    claim = relaxation.certificate
+    dual = replace(claim, bound=dual_bound(relaxation, k), k=k, penalty=None, relaxed=False)
     return min(dual, diagonal_certificate(operator, k), key=lambda option: option.bound)
 
 

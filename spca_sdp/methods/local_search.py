@@ -129,6 +129,8 @@ def polish(cov: CovarianceLike, component: Component) -> Component:
     support = component.support if len(component.support) else largest(operator.diagonal, 1)
     fit = local_search(operator, refit(operator, support), k, Clock())
     certificate = component.certificate
+    if certificate is not None and certificate.k != k:
+        certificate = None
     if certificate is not None and component._fingerprint != operator.fingerprint:
         certificate = certificate if certificate.verify(cov) else None
     polished = Component._on_support(

@@ -1,5 +1,6 @@
 """A sparse subspace at once, from the Fantope relaxation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from spca_sdp._checks import check_k, check_number
 from spca_sdp._clock import Clock
 from spca_sdp._linalg import largest, with_standard_sign
 from spca_sdp._typing import Floats, Indices
-from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
@@ -139,8 +139,8 @@ def _subspace(
     loadings[:, support] = vectors.T
     certificate = None
     if relaxation is not None:
-        bound, leaves = dual_bound(relaxation, k), relaxation.certificate.leaves
-        certificate = Certificate(bound, k, cov.n_features, leaves, relaxed=True, rank=rank)
+        bound = dual_bound(relaxation, k)
+        certificate = replace(relaxation.certificate, bound=bound, k=k, penalty=None)
     return Subspace(
         loadings=np.array([with_standard_sign(row) for row in loadings]),
         k=k,

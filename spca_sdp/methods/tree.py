@@ -94,6 +94,7 @@ class Tree(ABC):
 
     @property
     def finished(self) -> bool:
+        """Nothing is left to expand. A closed leaf whose proof failed may still be too high."""
         return not self._open or -self._open[0][0] <= self.incumbent.target
 
     @property
@@ -117,8 +118,8 @@ class Tree(ABC):
 
     def certificate(self) -> Certificate:
         nodes = [*self._closed, *(node for _, _, node in self._open)]
-        leaves = tuple(Leaf(node.proof, node.path) for node in nodes)
-        return Certificate(self.bound * self.operator.unit, self.k, self.operator.size, leaves)
+        leaves, unit = tuple(Leaf(node.proof, node.path) for node in nodes), self.operator.unit
+        return Certificate(self.bound * unit, self.k, self.operator.size, leaves, unit)
 
     def _only_support(self, node: Node) -> Indices | None:
         """The support that holds all those of the node, if there is one."""

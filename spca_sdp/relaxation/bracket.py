@@ -64,6 +64,7 @@ class Bracket:
             program.k,
             self.operator.size,
             (Leaf(self.proof),),
+            unit,
             relaxed=True,
             penalty=penalty,
             rank=program.rank,
@@ -87,5 +88,5 @@ class Bracket:
 
 def allowance(operator: Operator, tol: float, size: float) -> float:
     """`tol` of `size`; but where `size` is lost in rounding, the rounding itself."""
-    noise = 1e-9 * operator.envelope.max() ** 2 + 100 * operator.rounding.max()
+    noise = 5e-11 * operator.envelope.max() ** 2 + 100 * operator.rounding.max()
     return float(tol * size if size > noise else max(tol * size, noise))

@@ -46,7 +46,9 @@ class Program:
         if rank > operator.size:
             raise ValueError(f"rank must be at most n_features={operator.size}, got rank={rank}.")
         if k is None:
-            return cls(None, check_number("penalty", penalty) / operator.unit, rank)
+            if (relative := check_number("penalty", penalty) / operator.unit) > 1e30:
+                raise ValueError(f"penalty={penalty:g} is over 1e30 times the entries of S.")
+            return cls(None, relative, rank)
         if check_real_k(k, operator.size) < rank:
             raise ValueError(f"A subspace of rank={rank} needs k >= {rank}, got k={k}.")
         return cls(float(k), None, rank)
