@@ -5,13 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh, get_lapack_funcs
 
+from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Floats, Indices
 
 EPS = float(np.finfo(np.float64).eps)
+_THREADED_SIZE = 500
 
 
 def top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """At least the `count` largest eigenvalues of a symmetric matrix, descending, with vectors."""
+    if len(matrix) < _THREADED_SIZE:
+        return _top_eigenpairs(matrix, count)
+    # Only here: NumPy and SciPy each bring a BLAS, and their idle threads spin against each other.
+    with serial_blas.lifted():
+        return _top_eigenpairs(matrix, count)
+
+
+def _top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     size = len(matrix)
     # The subset driver pays only for a small share of the spectrum, and can fail on ties.
     if 6 * count <= size:

@@ -130,6 +130,8 @@ def test_a_matrix_without_positive_variance(S):
         result = sparse_components(S, 2, 1)
     assert not result.loadings.any()
     assert not result.ratios.any()
+    assert all(component.upper_bound >= component.variance for component in result)
+    assert result.verify(S)
 
 
 def test_a_zero_diagonal_is_not_the_end_of_an_indefinite_matrix():

@@ -1,7 +1,7 @@
 """Several components, each found on what the earlier ones leave."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -212,11 +212,18 @@ def _deflated(cov: Covariance, component: Component) -> Covariance:
 def _used_up(cov: Covariance) -> bool:
     """Whether every entry is at the level of its own rounding."""
     operator = operator_of(cov)
-    sizes = operator.diagonal if operator.psd else operator.envelope**2
-    return bool(np.all(sizes <= _ROUNDING_MARGIN * operator.rounding))
+    noise = _ROUNDING_MARGIN * operator.rounding
+    if np.any(operator.diagonal > noise):
+        return False
+    if operator.psd:
+        return True
+    # Without Cauchy-Schwarz, small variances do not make the covariances small.
+    roots = np.sqrt(noise)
+    return bool(np.all(np.abs(np.triu(operator.gram(), 1)) <= np.outer(roots, roots)))
 
 
 def _empty(cov: Covariance, k: int) -> Component:
     """The zero vector, with the bound that the remaining variances prove."""
     certificate = diagonal_certificate(operator_of(cov), k)
+    certificate = replace(certificate, bound=max(certificate.bound, 0.0))  # S may be negative
     return Component._on_support(cov, no_features(), np.zeros(0), k=k, certificate=certificate)

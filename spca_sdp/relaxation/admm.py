@@ -10,7 +10,6 @@ import numpy as np
 
 from spca_sdp._clock import Clock
 from spca_sdp._linalg import top_eigenpairs
-from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Floats
 from spca_sdp.relaxation.anderson import Anderson
 from spca_sdp.relaxation.engine import Solution, Task
@@ -19,16 +18,10 @@ from spca_sdp.relaxation.projection import FantopeProjector
 
 OVER_RELAXATION = 1.6
 _CHECK_EVERY = 5
-_THREADED_SIZE = 500
 _SINGLE_PRECISION_SIZE = 200
 
 
 def solve_admm(task: Task, clock: Clock) -> Solution:
-    with serial_blas() if len(task.S) < _THREADED_SIZE else serial_blas.lifted():
-        return _iterate(task, clock)
-
-
-def _iterate(task: Task, clock: Clock) -> Solution:
     program, size = task.program, len(task.S)
     scale = float(np.abs(task.S).max()) or 1.0
     magnitude = max(abs(float(np.vdot(task.S, task.Z))) / program.rank, scale)
@@ -49,7 +42,7 @@ def _iterate(task: Task, clock: Clock) -> Solution:
         magnitudes = np.abs(state)
         np.fill_diagonal(magnitudes, 0)
         if radius is not None:
-            threshold = l1_ball_threshold(magnitudes, radius, threshold)
+            threshold = _l1_ball_threshold(magnitudes, radius, threshold)
         threshold = task.floor / step if radius is None else max(threshold, task.floor / step)
         clipped = np.maximum(np.minimum(state, threshold), -threshold)
         np.fill_diagonal(clipped, 0)
@@ -89,21 +82,21 @@ def _iterate(task: Task, clock: Clock) -> Solution:
     return Solution(_exact(task, best_factor), task.dual(best_U), iteration, accurate, step)
 
 
-def l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:
+def _l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:
     """The soft threshold that leaves these magnitudes a sum of `radius`, by Newton's method."""
     if radius == 0:
         return float(magnitudes.max())
-    above = magnitudes[magnitudes > guess]
     # One step from any guess lands at or below the root; from there the steps only rise.
-    threshold = max((float(above.sum()) - radius) / len(above), 0.0) if len(above) else 0.0
-    if threshold < guess:
-        above = magnitudes[magnitudes > threshold]
-    while len(above):
-        threshold = max((float(above.sum()) - radius) / len(above), 0.0)
-        kept = above[above > threshold]
-        if len(kept) == len(above):
+    threshold, previous = guess, -1
+    for _ in range(50):
+        excess = magnitudes - threshold
+        count = int(np.count_nonzero(excess > 0))
+        if count == previous:
             break
-        above = kept
+        surplus = float(np.maximum(excess, 0, out=excess).sum()) - radius
+        threshold, previous = max(threshold + surplus / count, 0.0) if count else 0.0, count
+        if abs(surplus) <= 1e-4 * radius:
+            break
     return threshold
 
 
