@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import eigh, get_lapack_funcs
+from scipy.linalg import LinAlgError, get_lapack_funcs, lapack
 
 from spca_sdp._threads import serial_blas
 from spca_sdp._typing import Floats, Indices
@@ -29,8 +29,25 @@ def _top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
         values, vectors, found, _, info = syevr(matrix.T, range="I", il=size - count + 1, iu=size)
         if info == 0 and found == count:
             return values[:count][::-1], vectors[:, :count][:, ::-1]
-    values, vectors = eigh(matrix.T, driver="evd", check_finite=False)
+    if size >= _THREADED_SIZE and count < size and hasattr(lapack, "sstevd"):  # SciPy 1.16 on
+        values, vectors, info = _partial_syevd(matrix, count)
+    else:
+        (syevd,) = get_lapack_funcs(("syevd",), (matrix,))
+        values, vectors, info = syevd(matrix.T, lower=True)
+    if info != 0:
+        raise LinAlgError(f"LAPACK found no eigenvalues for a {size} x {size} block.")
     return values[::-1], vectors[:, ::-1]
+
+
+def _partial_syevd(matrix: Floats, count: int) -> tuple[Floats, Floats, int]:
+    """What syevd does, but only the wanted vectors are carried back from the tridiagonal form."""
+    sytrd, stevd, ormqr = get_lapack_funcs(("sytrd", "stevd", "ormqr"), (matrix,))
+    workspace = 128 * len(matrix)
+    reflectors, diagonal, beside, tau, _ = sytrd(matrix.T, lower=True, lwork=workspace)
+    values, vectors, info = stevd(diagonal, beside)
+    vectors = vectors[:, -count:]
+    vectors[1:] = ormqr("L", "N", reflectors[1:, :-1], tau, vectors[1:], workspace)[0]
+    return values[-count:], vectors, info
 
 
 def top_eigenpair(matrix: Floats) -> tuple[float, Floats]:

@@ -156,7 +156,7 @@ def test_scale_and_feature_order_do_not_matter():
 
 def test_deflation_forms_no_square_matrix_and_keeps_data_sparse():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((3000, 8000), density=1e-3, format="lil", rng=rng)
+    X = sparse.random(3000, 8000, 1e-3, format="lil", random_state=rng)
     X[:300, :3], X[300:500, 3:6] = 5.0, 4.0
     cov = Covariance.from_data(X.tocsr())
     tracemalloc.start()

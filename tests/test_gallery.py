@@ -34,3 +34,17 @@ def test_the_nci60_certificate_verifies(run):
     printed = run("nci60")
     assert "64 cell lines, 6830 genes" in printed
     assert "without any solver: True" in printed
+
+
+def test_a_custom_constraint_reaches_the_component(run):
+    free, constrained = run("custom_constraint").split("\nConstrained")
+    assert "length" in free
+    assert "length" not in constrained
+    assert "-" not in constrained
+
+
+def test_scikit_learn_is_graded_under_the_bound(run):
+    rows = [line.split() for line in run("grade_scikit_learn").splitlines()[1:]]
+    assert len(rows) == 3
+    for _, _, variance, bound, _, best in rows:
+        assert float(variance) <= float(best) <= float(bound)

@@ -132,7 +132,7 @@ def test_a_feature_counts_in_any_component():
 
 
 def test_resampling_keeps_sparse_data_sparse():
-    X = sparse.random_array((4000, 6000), density=1e-3, format="lil", rng=np.random.default_rng(0))
+    X = sparse.random(4000, 6000, 1e-3, format="lil", random_state=np.random.default_rng(0))
     X[::9, :3] = 5.0
     X = X.tocsr()
     tracemalloc.start()

@@ -1,6 +1,8 @@
 """The solver's speed, each case as a ratio to a peer timed in the same process."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -53,7 +55,9 @@ def genes(folder: Path) -> Rows:
     ours, peak = median_seconds(lambda: from_data(X, 20, scale=True)), peak_gib()
     for name, scale in (("log", False), ("log+scale", True)):
         cov = Covariance.from_data(X, scale=scale)
-        print(f"{name}\n  SDP: {sdp_pca(cov, 20)}\n  diagonal: {diagonal_thresholding(cov, 20)}")
+        with warnings.catch_warnings(action="ignore"):  # it objects to a correlation matrix
+            diagonal = diagonal_thresholding(cov, 20)
+        print(f"{name}\n  SDP: {sdp_pca(cov, 20)}\n  diagonal: {diagonal}")
     return [row("22,283 genes", ours, "the pass", median_seconds(lambda: blocked_gram(X)), peak)]
 
 
@@ -86,11 +90,13 @@ def text(_: Path) -> Rows:
 
 
 def weak(_: Path) -> Rows:
-    draws = [datasets.spiked(500, 1000, 30, 1.0, rng=seed).X for seed in range(3)]
-    ours = median(timed(from_data, X, 30, center=False, ddof=0)[1] for X in draws)
-    S = draws[0].T @ draws[0]
-    theirs = median_seconds(lambda: np.linalg.eigh(S), 15)
-    return [row("weak signal, d=1000", ours, "one eigh", theirs, peak_gib())]
+    ours, theirs = [], []
+    for seed in range(5):
+        X = datasets.spiked(500, 1000, 30, 1.0, rng=seed).X
+        ours.append(timed(from_data, X, 30, center=False, ddof=0)[1])
+        theirs.append(median_seconds(partial(np.linalg.eigh, X.T @ X), 9))
+    print("weak signal, each draw in calls of eigh:", np.divide(ours, theirs).round())
+    return [row("weak signal, d=1000", median(ours), "one eigh", median(theirs), peak_gib())]
 
 
 def path(folder: Path) -> Rows:

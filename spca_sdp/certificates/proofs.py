@@ -86,4 +86,6 @@ def require_numbers(*values: Any) -> None:
 def require_indices(indices: Indices, size: int) -> None:
     """Distinct positions among `size` features."""
     require(indices.ndim == 1 and indices.dtype.kind == "i")
-    require(np.all((indices >= 0) & (indices < size)) and len(np.unique(indices)) == len(indices))
+    if len(indices):
+        ordered = np.sort(indices)
+        require(ordered[0] >= 0 and ordered[-1] < size and np.all(ordered[1:] > ordered[:-1]))

@@ -46,9 +46,9 @@ def truncated_power_steps(
         if step == steps or (step > 0 and clock.expired()):
             variances = np.array(list(map(operator.variance, supports, loadings)))
             break
-        used, position = np.unique(supports, return_inverse=True)
+        used = np.flatnonzero(np.bincount(supports.ravel()))
         weights = np.zeros((len(starts), len(used)))
-        weights[runs, position.reshape(supports.shape)] = loadings
+        weights[runs, np.searchsorted(used, supports)] = loadings
         products = np.ascontiguousarray(operator.combine(used, weights.T).T)
         variances = np.sum(products[runs, supports] * loadings, axis=1)
         if np.all(variances - previous <= 1e-4 * np.abs(variances)):

@@ -68,6 +68,10 @@ class Factored:
     def leverage(self) -> Floats:
         return np.sum(self.factor**2, axis=1) + self.diagonal
 
+    def is_rank_one(self) -> bool:
+        """Whether one direction holds all but 1% of the trace."""
+        return bool(np.sum(self.factor**2, axis=0).max() >= 0.99 * self.leverage().sum())
+
     def leading(self) -> Floats:
         """A leading eigenvector. Among tied ones, that nearest one feature: it mixes no blocks."""
         weights = np.sum(self.factor**2, axis=0)

@@ -24,7 +24,7 @@ from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.relax import warn_stopped
 from spca_sdp.relaxation.start import Start, working_set_size
 from spca_sdp.relaxation.working_set import WorkingSetSolver
-from spca_sdp.results import Component, Relaxation
+from spca_sdp.results import Component, Relaxation, relative_gap
 
 _POLISHED, _RESTARTS, _RESTART_STEPS = 3, 32, 10
 
@@ -122,7 +122,7 @@ def round_relaxation(
     fits = refitted_candidates(operator, solution, k, rng, clock)[:_POLISHED]
     if polish and not clock.expired():
         supports = [working_set.start.support] if len(working_set.start.support) <= k else []
-        if k <= LARGE_K:
+        if k <= LARGE_K and not _is_tight(solution, relaxation, fits[0], operator.unit):
             supports += _restarts(operator, solution, fits[0], k, clock)
         fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
         seen: set[bytes] = set()
@@ -130,6 +130,13 @@ def round_relaxation(
     if clock.expired():  # the refits may be rough, or missing
         fits.append(own_loadings(operator, solution, k))
     return max(fits, key=lambda fit: fit.variance)
+
+
+def _is_tight(solution: Factored, relaxation: Relaxation, best: Fit, unit: float) -> bool:
+    """Whether Z is one vector that loses little in rounding, so that restarts add nothing."""
+    return (
+        solution.is_rank_one() and relative_gap(best.variance * unit, relaxation.upper_bound) < 0.02
+    )
 
 
 def _restarts(

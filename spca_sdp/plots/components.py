@@ -161,7 +161,9 @@ def scores(scores: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
         dots.set_cmap(dots.get_cmap().with_extremes(bad="0.7"))
         ax.figure.colorbar(dots, ax=ax)
     else:
-        _scatter_groups(ax, points, groups.astype(object).fillna("(missing)").map(str))
+        _scatter_groups(
+            ax, points, groups.astype(object).map(str).where(groups.notna(), "(missing)")
+        )
     return ax
 
 

@@ -31,7 +31,7 @@ def solve_admm(task: Task, clock: Clock) -> Solution:
     step = task.step or magnitude
     state: Floats = (task.Z - task.U / step).astype(dtype)
     np.fill_diagonal(state, task.Z.diagonal())
-    anderson = Anderson(state, memory=8 if size <= 1500 else 3)
+    anderson = Anderson(state, memory=8 if size <= 500 else 4)
     project = FantopeProjector(program.rank)
     # The diagonal of Z always adds `rank` to |Z|_1, so only the rest needs shrinking.
     radius = None if program.k is None else max(program.l1_limit - program.rank, 0.0)
@@ -68,7 +68,7 @@ def solve_admm(task: Task, clock: Clock) -> Solution:
             # A larger step makes Z feasible sooner, a smaller one lowers the eigenvalue sooner.
             tiny = 1e-2 * (upper - lower)
             change = (max(middle - low, tiny) / max(high - middle, tiny)) ** 0.4
-            change = min(max(change, 1 / 3), 3.0)
+            change = min(max(change, 1 / 3), 10.0)
             due = iteration % (_CHECK_EVERY * (1 + iteration // 50)) == 0
             if due and not 1 / 1.4 < change < 1.4 and 1e-4 < step * change / magnitude < 1e5:
                 state = Y + clipped / change

@@ -13,6 +13,7 @@ from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 
 _STEPS = 30
+_DENSE_SIZE = 250  # up to here, a dense product costs less than the overhead of a sparse one
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,11 @@ class Graph:
         touched[rows] = touched[columns] = True
         place = np.cumsum(touched, dtype=np.int32) - 1
         count = int(place[-1]) + 1
-        upper = sparse.coo_array((values, (place[rows], place[columns])), shape=(count, count))
+        if count <= _DENSE_SIZE:
+            upper = np.zeros((count, count))
+            upper[place[rows], place[columns]] = values
+        else:
+            upper = sparse.coo_array((values, (place[rows], place[columns])), shape=(count, count))
         return cls(np.flatnonzero(touched), upper)
 
     def multiplier(self) -> Any:

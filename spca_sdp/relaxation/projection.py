@@ -12,11 +12,14 @@ class FantopeProjector:
 
     def __init__(self, rank: int) -> None:
         self._rank = rank
-        self._kept = rank
+        self._kept = self._kept_before = rank
 
     def __call__(self, matrix: Floats) -> Floats:
         """A factor F of the projection F F'."""
-        count = self._kept + 2 + self._kept // 4
+        # A large matrix is dear to reduce twice, so there the spare vectors follow the trend.
+        growth = max(self._kept - self._kept_before, 0)
+        spare = 2 + self._kept // 4 if len(matrix) <= 300 else len(matrix) // 40 + 3 * growth
+        count, self._kept_before = self._kept + spare, self._kept
         while True:
             values, vectors = top_eigenpairs(matrix, count)
             weights = fantope_weights(values.astype(np.float64), self._rank)

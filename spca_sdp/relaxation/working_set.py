@@ -170,6 +170,8 @@ class WorkingSetSolver:
                     return Stop.TOO_WIDE
                 iterate = iterate.grown(operator, added)
                 precise = len(iterate.active) <= _CHEAP_SIZE or extension.loss < 10 * allowed
+            elif bracket.allowance(bracket.lower) < 0.98 * allowed:
+                precise = True  # a negative value rose towards 0, which moved the target
             elif precise or whole:
                 floored = program.k is not None and dual.rho <= 1.001 * task.floor
                 return Stop.TOO_DENSE if floored and task.floor > 0 else Stop.STALLED
