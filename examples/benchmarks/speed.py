@@ -37,16 +37,15 @@ def from_data(X: Any, k: int, **options: Any) -> Any:
 
 
 def textbook(_: Path) -> Rows:
-    draws = [datasets.spiked(200, 200, 10, 3.0, rng=seed).sample_covariance for seed in range(5)]
-    theirs = median(timed(textbook_solve, cov, 10)[1] for cov in draws)
+    theirs, ours = [], {"scs": [], "admm": []}
+    for seed in range(5):
+        cov = datasets.spiked(200, 200, 10, 3.0, rng=seed).sample_covariance
+        theirs.append(timed(textbook_solve, cov, 10)[1])
+        for solver, seconds in ours.items():
+            seconds.append(median_seconds(partial(sdp_pca, cov, 10, solver=solver)))
     return [
-        row(
-            f"spiked, d=200, {solver}",
-            median(timed(sdp_pca, cov, 10, solver=solver)[1] for cov in draws),
-            "textbook model",
-            theirs,
-        )
-        for solver in ("scs", "admm")
+        row(f"spiked, d=200, {solver}", median(seconds), "textbook model", median(theirs))
+        for solver, seconds in ours.items()
     ]
 
 

@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from spca_sdp._clock import Clock
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.relaxation.program import Program
+from spca_sdp.relaxation.rank_one import climb, multiplier_at
 from spca_sdp.relaxation.start import Start
 
 
@@ -27,12 +29,15 @@ class Iterate:
         """On the `count` features nearest to a good sparse vector."""
         active = start.nearby(operator, count)
         S, x = operator.principal(active), start.on(active)
+        if program.rank == 1:
+            x = climb(lambda v: S @ v + operator.lift * v, x, program, Clock(), steps=3)
+            # This guess is usually close, and a large step keeps ADMM from straying from it.
+            step = 4 * max(abs(float(x @ S @ x)), float(np.abs(S).max()))
+            return cls(active, np.outer(x, x), *multiplier_at(S, x, program), step)
         chosen = max(len(start.support), program.rank)
-        factor = x[:, None]
-        if program.rank > 1:
-            vectors = top_eigenpairs(S[:chosen, :chosen], program.rank)[1][:, : program.rank]
-            factor = np.pad(vectors, ((0, len(active) - chosen), (0, 0)))
-        # At a rank-one solution, rho is just large enough to keep the next feature out.
+        vectors = top_eigenpairs(S[:chosen, :chosen], program.rank)[1][:, : program.rank]
+        factor = np.pad(vectors, ((0, len(active) - chosen), (0, 0)))
+        # A guess at rho: just large enough to keep the next feature out.
         rho = program.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
         return cls(active, factor @ factor.T, -np.clip(S, -rho, rho), rho)
 

@@ -9,19 +9,14 @@ from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
 from spca_sdp.relaxation.program import Program
 
-_STEPS = 20
-
 
 def climb(
-    multiply: Callable[[Floats], Floats], x: Floats, program: Program, clock: Clock
+    multiply: Callable[[Floats], Floats], x: Floats, program: Program, clock: Clock, steps: int = 20
 ) -> Floats:
     """Soft-thresholded power steps from the unit vector x."""
-    for _ in range(_STEPS):
+    for _ in range(steps):
         product = multiply(x)
-        if program.k is None:
-            level = (program.penalty or 0.0) * float(np.abs(x).sum())
-        else:
-            level = _level_for_ratio(np.abs(product), program.k)
+        level = _level(product, x, program)
         shrunk = soft_threshold(product, level)
         if (length := np.linalg.norm(shrunk)) <= 1e-9 * level:
             break
@@ -29,6 +24,21 @@ def climb(
         if previous @ x > 1 - 1e-6 or clock.expired():
             break
     return x
+
+
+def multiplier_at(S: Floats, x: Floats, program: Program) -> tuple[Floats, float]:
+    """The U and rho that would make x an eigenvector of S + U, were x x' the solution."""
+    signs, length = np.sign(x), float(np.abs(x).sum())
+    rho, pattern = _level(S @ x, x, program) / length, np.outer(signs, signs)
+    U = -np.where(pattern, rho * pattern, np.clip(S, -rho, rho))
+    leak = np.outer(np.where(signs, 0.0, (S + U) @ x / length), signs)
+    return np.clip(U - leak - leak.T, -rho, rho), rho
+
+
+def _level(product: Floats, x: Floats, program: Program) -> float:
+    if program.k is None:
+        return (program.penalty or 0.0) * float(np.abs(x).sum())
+    return _level_for_ratio(np.abs(product), program.k)
 
 
 def _level_for_ratio(magnitudes: Floats, k: float) -> float:
