@@ -1,8 +1,11 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import settings
+
+from spca_sdp import _clock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -20,3 +23,11 @@ def X(A):
     signs = np.array(list(itertools.product([1.0, -1.0], repeat=3)))
     design = np.column_stack([signs[:, 2], signs[:, 1], signs[:, 1] * signs[:, 2], signs[:, 0]])
     return np.sqrt(7 / 8) * design @ np.linalg.cholesky(A).T
+
+
+@pytest.fixture
+def spend(monkeypatch):
+    """Stops the package's clock. It then moves only by the seconds passed to this function."""
+    spent = []
+    monkeypatch.setattr(_clock, "time", SimpleNamespace(perf_counter=lambda: sum(spent, 0.0)))
+    return spent.append

@@ -167,7 +167,7 @@ def test_deflation_forms_no_square_matrix_and_keeps_data_sparse():
     assert peak < 8 * 3000 * 8000 / 3
 
 
-def test_stopping_early_warns_once_and_the_bounds_hold():
+def test_stopping_early_warns_once_and_the_bounds_hold(spend):
     cov = Covariance.from_data(np.random.default_rng(0).standard_normal((30, 80)))
     with pytest.warns(ConvergenceWarning, match="In 3 of 3 components.*time limit") as caught:
         result = sparse_components(cov, 3, 10, time_limit=0)
@@ -188,6 +188,33 @@ def test_the_time_limit_is_shared_and_other_warnings_come_once(A):
         sparse_components(A, 3, 1, method=method, time_limit=6000)
     assert len(caught) == 1
     assert_allclose(limits, [2000, 3000, 6000], rtol=0.05)
+
+
+def test_time_is_kept_back_for_the_work_between_solves(A, spend):
+    limits = []
+
+    def method(cov, k, time_limit):
+        limits.append(time_limit)
+        spend(time_limit + 2)
+        return sdp_pca(cov, k)
+
+    assert sparse_components(A, 3, 1, method=method, time_limit=12).variances.all()
+    assert_allclose(limits, [4, 1, 1])
+
+
+def test_components_that_cannot_start_in_time_are_zero_and_say_so(spend):
+    def slow(cov, k, time_limit):
+        spend(1)
+        return sdp_pca(cov, k)
+
+    cov = datasets.pitprops()
+    with pytest.warns(ConvergenceWarning, match="2 of 5 components.*all zero") as caught:
+        result = sparse_components(cov, 5, 3, method=slow, time_limit=2)
+    assert len(caught) == 1
+    assert list(result.summary()["nonzeros"]) == [3, 3, 0, 0, 0]
+    assert list(result.summary()["converged"]) == [True, True, False, False, False]
+    assert result.verify(cov)
+    assert result[4].upper_bound >= best_variance(result.deflated(cov, 4).to_dense(), 3)
 
 
 def test_the_result_is_frozen_named_and_pickles():

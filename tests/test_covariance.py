@@ -150,3 +150,14 @@ def test_the_pass_misses_no_entry_and_understates_none(form, fast, limit):
     assert np.all(np.abs(entries.values) >= S[entries.rows, entries.columns] - 1e-14)
     S[entries.rows, entries.columns] = S[entries.columns, entries.rows] = 0
     assert np.triu(S, 1).max() <= entries.level + 1e-14
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_vector_on_most_of_many_features_is_multiplied_correctly(form):
+    rng = np.random.default_rng(0)
+    cov = Covariance.from_data(form(rng.standard_normal((6, 7000))))
+    support, x = rng.permutation(7000)[:6000], np.zeros(7000)
+    x[support] = rng.standard_normal(6000)
+    operator = operator_of(cov)
+    assert_allclose(operator.combine(support, x[support]) * operator.unit, cov @ x, atol=1e-9)
+    assert_allclose(operator.variance(support, x[support]) * operator.unit, x @ (cov @ x))

@@ -19,6 +19,7 @@ from spca_sdp import (
     selection_frequency,
     sparsity_path,
 )
+from spca_sdp.relaxation import working_set
 
 COLUMNS = ["k", "variance", "upper_bound", "gap", "nonzeros", "support", "converged", "component"]
 
@@ -191,3 +192,23 @@ def test_bad_resampling_options(X):
         choose_k(X, cv=[([0, 1, 2], [3])])
     with pytest.raises(ValueError, match="fraction must be below 1"):
         selection_frequency(X, 2, fraction=1)
+
+
+@pytest.mark.parametrize("values", [{"k": [2, 8, 5]}, {"penalty": [0.3, 0.1, 0.2]}])
+def test_a_late_path_starts_no_new_search_and_its_bounds_hold(values, spend, monkeypatch):
+    searches, find_start = [], working_set.find_start
+
+    def slow_search(*arguments):
+        searches.append(find_start(*arguments))
+        spend(5)
+        return searches[-1]
+
+    monkeypatch.setattr(working_set, "find_start", slow_search)
+    cov = datasets.pitprops()
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        path = sparsity_path(cov, **values, time_limit=1)
+    assert len(searches) == 1
+    for pc in path["component"]:
+        assert 0 < len(pc.support) <= pc.k
+        assert pc.variance - 1e-9 <= best_variance(cov.to_dense(), pc.k) <= pc.upper_bound
+        assert pc.certificate.verify(cov)

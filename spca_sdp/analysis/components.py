@@ -138,7 +138,8 @@ def sparse_components(
         Whether local search improves each component before the deflation. By default "sdp" is
         polished, as in `sdp_pca`, and every other method's answer is kept as it is.
     **options
-        Passed to the method. A `time_limit` is for all the components together.
+        Passed to the method. A `time_limit` is for all the components together. Any that it
+        leaves no time to start have all-zero loadings and ``converged=False``.
 
     Examples
     --------
@@ -166,13 +167,17 @@ def sparse_components(
                 break
             components.append(component)
             remaining = following
+            if (found := len(components)) < len(ks) and shares.overdue():
+                shares.cut_short(f"{found} of {len(ks)} components, and the others are all zero")
+                components += [_empty(remaining, rest, converged=False) for rest in ks[found:]]
+                break
     if (found := len(components)) < len(ks):
         cause = "No variance is left" if _used_up(remaining) else "The method found no variance"
         warn(
             f"{cause} after {found} of {len(ks)} components. "
             "The others have all-zero loadings and variance 0."
         )
-        components += [_empty(remaining, sparsity or 1) for sparsity in ks[found:]]
+        components += [_empty(remaining, sparsity, converged=True) for sparsity in ks[found:]]
     return Decomposition(tuple(components), float(cov.diagonal().sum()))
 
 
@@ -222,8 +227,11 @@ def _used_up(cov: Covariance) -> bool:
     return bool(np.all(np.abs(np.triu(operator.gram(), 1)) <= np.outer(roots, roots)))
 
 
-def _empty(cov: Covariance, k: int) -> Component:
+def _empty(cov: Covariance, k: int | None, *, converged: bool) -> Component:
     """The zero vector, with the bound that the remaining variances prove."""
+    k = k or 1
     certificate = diagonal_certificate(operator_of(cov), k)
     certificate = replace(certificate, bound=max(certificate.bound, 0.0))  # S may be negative
-    return Component._on_support(cov, no_features(), np.zeros(0), k=k, certificate=certificate)
+    return Component._on_support(
+        cov, no_features(), np.zeros(0), k=k, certificate=certificate, converged=converged
+    )

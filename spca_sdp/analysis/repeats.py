@@ -8,6 +8,8 @@ from typing import Any, Self
 from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, progress_bar, warn
 
+_GRACE = 0.6  # seconds past the time limit in which quick answers may still be finished
+
 
 class Repeats:
     """A `with` block around `count` solves. Looping over it gives the options for each."""
@@ -15,6 +17,8 @@ class Repeats:
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
         self._clock = Clock(options.get("time_limit"))
+        self._hard_stop = self._clock.portion(1.0, grace=_GRACE)
+        self._due = 0.0  # what `_hard_stop` will read when the current solve's share is over
         self._catcher = warnings.catch_warnings(record=True)
         self._done, self._shortfall = 0, ""
 
@@ -34,22 +38,32 @@ class Repeats:
         return self
 
     def __next__(self) -> dict[str, Any]:
-        """The options of the next solve, with an even share of the time left."""
+        """The options of the next solve, with an even share of the time left, less overhead."""
         if self._done == self._count:
             raise StopIteration
         options = dict(self._options)
         if math.isfinite(self._clock.remaining):
-            options["time_limit"] = self._clock.remaining / (self._count - self._done)
+            share = self._clock.remaining / (self._count - self._done)
+            options["time_limit"] = share = max(share - self._overhead(), 0.0)
+            self._due = self._hard_stop.remaining - share
         self._bar.update(min(self._done, 1))
         self._done += 1
         return options
 
     def expired(self) -> bool:
-        return self._clock.expired()
+        return self._clock.expired() or self.overdue()
+
+    def overdue(self) -> bool:
+        """Whether one more solve would end well past the limit, even with no time of its own."""
+        return self._hard_stop.remaining <= self._overhead()
 
     def cut_short(self, basis: str) -> None:
         """Say, in the one ConvergenceWarning, that the result rests on less than was asked for."""
         self._shortfall = f"The time limit ran out, so this rests on {basis}. Raise time_limit."
+
+    def _overhead(self) -> float:
+        """The seconds by which the last solve outlasted its share, as a deflation makes it do."""
+        return max(self._due - self._hard_stop.remaining, 0.0)
 
     def _warn_once(self) -> None:
         raised = [(str(warning.message), warning.category) for warning in self._caught]

@@ -80,15 +80,20 @@ class Operator(ABC):
         """The same S, exactly, in a unit that is a power of four times its own."""
         if unit == self.unit:
             return self
-        other, ratio = copy.copy(self), self.unit / unit
-        vars(other).pop("envelope", None)
-        vars(other).pop("fingerprint", None)
+        other, ratio = self._copy(), self.unit / unit
         other.unit, other.diagonal, other.rounding = (
             unit,
             self.diagonal * ratio,
             self.rounding * ratio,
         )
         other._multiply_by(ratio)
+        return other
+
+    def _copy(self) -> Self:
+        """A copy that shares the arrays, without the cached values that a change would outdate."""
+        other = copy.copy(self)
+        vars(other).pop("envelope", None)
+        vars(other).pop("fingerprint", None)
         return other
 
     @abstractmethod
@@ -212,10 +217,10 @@ class FactorOperator(Operator):
         return self.factor[rows] @ self.factor[columns].T
 
     def combine(self, columns: Indices, weights: Floats) -> Floats:
-        return self.factor @ (self.factor[columns].T @ weights)
+        return self.factor @ _scores(self.factor, columns, weights)
 
     def variance(self, support: Indices, loadings: Floats) -> float:
-        return float(np.sum((self.factor[support].T @ loadings) ** 2))
+        return float(np.sum(_scores(self.factor, support, loadings) ** 2))
 
     def take(self, indices: Indices) -> Self:
         return type(self)(self.factor[indices], self.unit, self.rounding[indices])
@@ -223,7 +228,8 @@ class FactorOperator(Operator):
     def deflate(self, loadings: Floats) -> Self:
         scores = self.factor.T @ loadings
         scores /= np.linalg.norm(scores)
-        residual = self.factor - np.outer(self.factor @ scores, scores)
+        residual = np.outer(self.factor @ scores, -scores)
+        residual += self.factor
         return type(self)(residual, self.unit, _deflated_rounding(self, len(scores)))
 
     def _multiply_by(self, ratio: float) -> None:
@@ -266,19 +272,23 @@ class SparseOperator(Operator):
         return product
 
     def combine(self, columns: Indices, weights: Floats) -> Floats:
-        return self.factor @ self._project(self.factor[columns].T @ weights)
+        return self.factor @ self._project(_scores(self.factor, columns, weights))
 
     def variance(self, support: Indices, loadings: Floats) -> float:
-        return float(np.sum(self._project(self.factor[support].T @ loadings) ** 2))
+        return float(np.sum(self._project(_scores(self.factor, support, loadings)) ** 2))
 
     def take(self, indices: Indices) -> Self:
         return type(self)(self.factor[indices], self.removed, self.unit, self.rounding[indices])
 
     def deflate(self, loadings: Floats) -> Self:
         scores = self._project(self._project(self.factor.T @ loadings))
-        removed = np.column_stack([self.removed, scores / np.linalg.norm(scores)])
-        rounding = _deflated_rounding(self, len(scores))
-        return type(self)(self.factor.copy(), removed, self.unit, rounding)
+        scores /= np.linalg.norm(scores)
+        other, explained = self._copy(), self.factor @ scores
+        other.removed = np.column_stack([self.removed, scores])
+        other.correction = np.column_stack([self.correction, explained])
+        other.diagonal = np.maximum(self.diagonal - explained**2, 0.0)
+        other.rounding = _deflated_rounding(self, len(scores))
+        return other
 
     def _project(self, scores: Floats) -> Floats:
         return scores - self.removed @ (self.removed.T @ scores)
@@ -289,6 +299,15 @@ class SparseOperator(Operator):
 
     def _arrays(self) -> list[Any]:
         return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]
+
+
+def _scores(factor: Any, features: Indices, weights: Floats) -> Floats:
+    """``factor[features].T @ weights``, without copying most of a large factor."""
+    if len(features) < max(factor.shape[0] / 2, 5000):
+        return factor[features].T @ weights
+    padded = np.zeros((factor.shape[0], *weights.shape[1:]))
+    np.add.at(padded, features, weights)
+    return factor.T @ padded
 
 
 def row_squares(factor: Any) -> Floats:

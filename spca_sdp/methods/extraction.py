@@ -167,8 +167,9 @@ def rounded_component(
 
 def own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
     # Later eigenvectors and random draws have mixed signs even where Z has none.
+    rows = _ROWS if solution.factor.shape[1] > 1 else 0
     fits = []
-    for direction in (solution.leading(), *(solution.factor[:_ROWS] @ solution.factor.T)):
+    for direction in (solution.leading(), *(solution.factor[:rows] @ solution.factor.T)):
         places = largest(np.abs(direction), k)
         places = places[np.abs(direction[places]) > 1e-4 * np.abs(direction).max()]
         if len(places):

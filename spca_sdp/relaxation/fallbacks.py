@@ -27,7 +27,8 @@ def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
     operator, size = bracket.operator, bracket.operator.gram_size
     provable = size <= MAX_DENSE_SIZE
     with suppress(OutOfTimeError):
-        clock.require(size**2 * operator.size / FLOPS if provable else 0.0)
+        # The estimate and its check each form the Gram matrix.
+        clock.require(2 * size**2 * operator.size / FLOPS if provable else 0.0)
         values, vectors = leading_eigenpairs(operator, clock=clock)
         if provable:
             bracket.offer_proof(spectral_proof(float(values[0])), None, clock)

@@ -29,6 +29,12 @@ class Start:
         scores[self.support] += 2 * scores.max() + 1
         return largest(scores, count)
 
+    def cut(self, count: int) -> "Start":
+        """The unit vector on at most `count` of the largest loadings."""
+        places = largest(np.abs(self.loadings), min(count, int(np.count_nonzero(self.loadings))))
+        loadings = self.loadings[places]
+        return Start(self.support[places], loadings / np.linalg.norm(loadings))
+
     def on(self, features: Indices) -> Floats:
         vector = np.zeros(max(features.max(), self.support.max()) + 1)
         vector[self.support] = self.loadings
@@ -61,6 +67,7 @@ def _best_run(
     part, pool = operator, np.arange(operator.size)
     starts = starts[: max(_MOST_LOADINGS // k, 2)]
     if 4 * len(starts) * working_set_size(k) < operator.size:
+        starts = starts[:1] if clock.expired() else starts
         columns = np.abs(operator.combine(starts, np.eye(len(starts))).T)
         near = [largest(column, working_set_size(k)) for column in columns]
         if clock.expired():

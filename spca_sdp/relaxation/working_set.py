@@ -8,7 +8,7 @@ from enum import Enum
 import numpy as np
 
 from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
-from spca_sdp._linalg import largest, top_eigenpairs
+from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Indices
 from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
@@ -74,9 +74,12 @@ class WorkingSetSolver:
     ) -> tuple[Bracket, Stop | None]:
         """The bounds reached, and why they are not closed if they are not."""
         bracket, main_clock = Bracket(self.operator, program, tol), clock.portion(0.85)
-        if self._last_bracket is not None:
-            bracket.offer_majorant(self._last_bracket.proof, self._last_bracket.majorant)
-        self._last_bracket = bracket
+        previous, self._last_bracket = self._last_bracket, bracket
+        if previous is not None:
+            bracket.offer_majorant(previous.proof, previous.majorant)
+            if program.rank == 1 and clock.portion(1.0, grace=0.3).expired():
+                self._reuse_start(bracket)
+                return bracket, None if bracket.closed else Stop.TIME
         stop = Stop.TOO_WIDE
         try:
             iterate = self._resume(bracket, main_clock) or self._begin(bracket, main_clock)
@@ -92,6 +95,11 @@ class WorkingSetSolver:
         if self.cache.entries is not None:
             try_thresholding(bracket, self.cache.entries, clock.portion(1.0, grace=0.3))
         return bracket, None if bracket.closed else stop
+
+    def _reuse_start(self, bracket: Bracket) -> None:
+        """Give the bracket a feasible point when there is no time for a product with all of S."""
+        self.start = self.start.cut(int(bracket.program.k or 1))
+        bracket.offer_vector(self.start.support, self.start.loadings)
 
     def _begin(self, bracket: Bracket, clock: Clock) -> Iterate | None:
         """Give the bracket a feasible point. None means that no working set could hold it."""
@@ -122,12 +130,11 @@ class WorkingSetSolver:
         lifted = S + operator.lift * np.eye(len(S))
         x = climb(lifted.__matmul__, row / np.linalg.norm(row), program, clock)
         bracket.offer_primal(last.active, program.feasible_on(S, x[:, None]))
-        places = largest(np.abs(x), min(int(program.k or len(x)), int(np.count_nonzero(x))))
-        self.start = Start(last.active[places], x[places] / np.linalg.norm(x[places]))
+        self.start = Start(last.active, x).cut(int(program.k or len(x)))
         if bracket.closed:
             return last
         moved = replace(last, Z=np.outer(x, x))
-        return moved.trimmed(operator, max(2 * len(places), working_set_size(1)))
+        return moved.trimmed(operator, max(2 * len(self.start.support), working_set_size(1)))
 
     def _rounds(self, bracket: Bracket, iterate: Iterate, clock: Clock, budget: float) -> Stop:
         """Go on until the bracket closes, in which case the reason returned does not matter."""
