@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from spca_sdp._clock import Clock
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.components import Decomposition, sparse_components
 from spca_sdp.analysis.path import default_k
@@ -110,12 +111,13 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X, which has one row for each sample. `y` is ignored."""
+        clock = Clock(self.time_limit)
         # Covariance finds entries that are not finite, and says where they are.
         X = validate_data(self, X, ensure_all_finite=False, ensure_min_samples=2, **_INPUT)
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         cov = Covariance.from_data(X, scale=self.scale)
-        k, options, cv_results = self._checked_k(cov.n_features), self._options(), None
+        k, options, cv_results = self._checked_k(cov.n_features), self._options(clock), None
         if isinstance(k, str):
             with Repeats(2, "stages", options) as shares:
                 search = next(shares)
@@ -178,8 +180,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise ValueError("Give k or penalty, not both.")
         return default_k(n_features) if self.k is None and self.penalty is None else self.k
 
-    def _options(self) -> dict[str, Any]:
-        given = {"penalty": self.penalty, "time_limit": self.time_limit}
+    def _options(self, clock: Clock) -> dict[str, Any]:
+        left = None if self.time_limit is None else clock.remaining
+        given = {"penalty": self.penalty, "time_limit": left}
         options: dict[str, Any] = {"method": self.method, "polish": self.polish}
         if self.method == "sdp":
             options["rng"] = self._seed()

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from spca_sdp import Covariance, formulate, sdp_pca
-from spca_sdp._clock import Clock
-from spca_sdp.covariance import operator_of
+from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp.covariance import operator_of, operators
 from spca_sdp.covariance.entries import large_entries
 
 FORMS = [np.array, np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.coo_matrix]
@@ -161,3 +161,17 @@ def test_a_vector_on_most_of_many_features_is_multiplied_correctly(form):
     operator = operator_of(cov)
     assert_allclose(operator.combine(support, x[support]) * operator.unit, cov @ x, atol=1e-9)
     assert_allclose(operator.variance(support, x[support]) * operator.unit, x @ (cov @ x))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("step", [1e-7, 1e-12])
+def test_a_slow_submatrix_is_read_in_pieces_and_heeds_the_clock(form, step, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, indices = rng.standard_normal((20, 90)), rng.permutation(90)[:37]
+    operator = operator_of(Covariance.from_data(form(X)))
+    monkeypatch.setattr(operators, "_STEP_SECONDS", step)
+    block = operator.principal(indices)
+    assert np.array_equal(block, block.T)
+    assert_allclose(block * operator.unit, np.cov(X[:, indices].T), atol=1e-12)
+    with pytest.raises(OutOfTimeError):
+        operator.principal(indices, Clock(0))

@@ -154,7 +154,7 @@ class SplitProof:
     def _overshoot(self, operator: Operator, clock: Clock) -> float:
         """By how much the listed entries of M lie further from S than their weights allow."""
         roots = np.sqrt(self.weights)
-        distance = np.abs(self.block - operator.principal(self.active))
+        distance = np.abs(self.block - operator.principal(self.active, clock))
         overshoot = np.max(distance - np.outer(roots, roots), initial=0.0)
         for part in chunks(np.arange(len(self.cross_rows)), len(roots)):
             clock.require()

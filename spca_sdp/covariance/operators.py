@@ -10,15 +10,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from spca_sdp._clock import FLOPS, Clock
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats, Indices
 
 Tiles = Callable[[slice, slice], Floats]
+
+_STEP_SECONDS = 0.25  # a product cannot be interrupted, so a longer one is taken in pieces
+_SPARSE_PRODUCTS_PER_SECOND = 5e7
 
 
 class Operator(ABC):
@@ -71,10 +76,23 @@ class Operator(ABC):
         """A reader of blocks of S permuted by `order`, and its extra error relative to e_i e_j."""
         return lambda rows, columns: self.block(order[rows], order[columns]), 0.0
 
-    def principal(self, indices: Indices) -> Floats:
-        """The exactly symmetric submatrix on `indices`."""
-        block = self.block(indices, indices)
-        return (block + block.T) / 2
+    def principal(self, indices: Indices, clock: Clock | None = None) -> Floats:
+        """The exactly symmetric submatrix on `indices`. A slow one can run out of time."""
+        pieces = math.ceil(math.sqrt(self._principal_seconds(indices) / _STEP_SECONDS))
+        if pieces <= 1:
+            block = self.block(indices, indices)
+            return (block + block.T) / 2
+        block = np.empty((len(indices), len(indices)))
+        # Interleaved, because the features that cost the most tend to come first.
+        parts = [slice(first, None, pieces) for first in range(min(pieces, len(indices)))]
+        for rows, columns in combinations_with_replacement(parts, 2):
+            (clock or Clock()).require()
+            block[rows, columns] = piece = self.block(indices[rows], indices[columns])
+            block[columns, rows] = (piece + piece.T) / 2 if rows is columns else piece.T
+        return block
+
+    def _principal_seconds(self, indices: Indices) -> float:
+        return 0.0
 
     def in_unit(self, unit: float) -> Self:
         """The same S, exactly, in a unit that is a power of four times its own."""
@@ -210,6 +228,9 @@ class FactorOperator(Operator):
         error = (n_samples + 4) * float(np.finfo(np.float32).eps) if fast else 0.0
         return lambda rows, columns: ordered[rows] @ ordered[columns].T, error
 
+    def _principal_seconds(self, indices: Indices) -> float:
+        return 2 * len(indices) ** 2 * self.factor.shape[1] / FLOPS
+
     def __matmul__(self, vectors: Floats) -> Floats:
         return self.factor @ (self.factor.T @ vectors)
 
@@ -262,6 +283,10 @@ class SparseOperator(Operator):
             return super().gram()
         half = self._project((self.factor.T @ self.factor).toarray())
         return self._project(half.T)
+
+    def _principal_seconds(self, indices: Indices) -> float:
+        stored = float(np.sum(self.factor.indptr[indices + 1] - self.factor.indptr[indices]))
+        return stored**2 / self.factor.shape[1] / _SPARSE_PRODUCTS_PER_SECOND
 
     def __matmul__(self, vectors: Floats) -> Floats:
         return self.factor @ self._project(self.factor.T @ vectors)

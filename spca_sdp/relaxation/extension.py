@@ -55,7 +55,7 @@ def extend(
     """`slack` is given away at once, so that an outside eigenvalue may tie with the block's."""
     ignored = no_features() if ignored is None else ignored
     whole = len(active) + len(ignored) == operator.size
-    block = operator.principal(active) + dual.U
+    block = operator.principal(active, clock) + dual.U
     values, vectors = top_eigenpairs(block, rank if whole else len(active))
     level = float(values[rank - 1])
     lift = vectors[:, : rank - 1] * np.sqrt(values[: rank - 1] - level)

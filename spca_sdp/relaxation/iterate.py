@@ -25,10 +25,12 @@ class Iterate:
     step: float | None = None
 
     @classmethod
-    def around(cls, operator: Operator, program: Program, start: Start, count: int) -> Self:
+    def around(
+        cls, operator: Operator, program: Program, start: Start, count: int, clock: Clock
+    ) -> Self:
         """On the `count` features nearest to a good sparse vector."""
         active = start.nearby(operator, count)
-        S, x = operator.principal(active), start.on(active)
+        S, x = operator.principal(active, clock), start.on(active)
         if program.rank == 1:
             x = climb(lambda v: S @ v + operator.lift * v, x, program, Clock(), steps=3)
             # This guess is usually close, and a large step keeps ADMM from straying from it.
@@ -41,21 +43,22 @@ class Iterate:
         rho = program.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
         return cls(active, factor @ factor.T, -np.clip(S, -rho, rho), rho)
 
-    def grown(self, operator: Operator, added: Indices) -> "Iterate":
+    def grown(self, operator: Operator, added: Indices, clock: Clock) -> "Iterate":
         old, active = len(self.active), np.concatenate([self.active, added])
-        U = -np.clip(operator.principal(active), -self.rho, self.rho)
+        U = -np.clip(operator.principal(active, clock), -self.rho, self.rho)
         U[:old, :old] = self.U
         return Iterate(active, np.pad(self.Z, (0, len(added))), U, self.rho, self.step)
 
-    def trimmed(self, operator: Operator, least: int) -> "Iterate":
+    def trimmed(self, operator: Operator, least: int, clock: Clock) -> "Iterate":
         """Without the features that matter to no nearly leading eigenvector of S + U."""
         if len(self.active) <= least:
             return self
-        values, vectors = top_eigenpairs(operator.principal(self.active) + self.U, len(self.active))
+        block = operator.principal(self.active, clock) + self.U
+        values, vectors = top_eigenpairs(block, len(self.active))
         scale = max(abs(values[0]), self.rho, 1e-9)
         leading = vectors[:, values >= values[0] - 0.1 * scale]
         weight = np.sum(leading**2, axis=1)
         count = max(least, int(np.count_nonzero(weight > 0.1 * weight.mean())))
         keep = largest(weight, count)
-        block = np.ix_(keep, keep)
-        return Iterate(self.active[keep], self.Z[block], self.U[block], self.rho, self.step)
+        kept = np.ix_(keep, keep)
+        return Iterate(self.active[keep], self.Z[kept], self.U[kept], self.rho, self.step)

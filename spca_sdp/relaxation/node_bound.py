@@ -53,7 +53,7 @@ def weighted_rounds(
         active = iterate.active
         left = operator.size - len(active) - len(excluded)
         task = WeightedTask(
-            operator.principal(active),
+            operator.principal(active, clock),
             np.isin(active, included),
             k - len(included),
             np.pad(floors, (0, len(active) - len(floors))) * (left > 0),
@@ -85,7 +85,7 @@ def weighted_rounds(
         if extension.loss <= (0.5 * excess if excess > 0 else -excess) or count <= 0:
             return
         active = np.concatenate([active, extension.most_urgent(count)])
-        iterate = iterate.grown(active, operator.principal(active))
+        iterate = iterate.grown(active, operator.principal(active, clock))
 
 
 def _on_allowed_features(

@@ -97,7 +97,7 @@ class WorkingSetSolver:
         return bracket, None if bracket.closed else stop
 
     def _reuse_start(self, bracket: Bracket) -> None:
-        """Give the bracket a feasible point when there is no time for a product with all of S."""
+        """Give the bracket a feasible point at once, without a product with all of S."""
         self.start = self.start.cut(int(bracket.program.k or 1))
         bracket.offer_vector(self.start.support, self.start.loadings)
 
@@ -119,14 +119,15 @@ class WorkingSetSolver:
             return None
         clock.require()
         count = min(working_set_size(nonzeros, program.rank), most)
-        return Iterate.around(operator, program, start, count)
+        return Iterate.around(operator, program, start, count, clock)
 
     def _resume(self, bracket: Bracket, clock: Clock) -> Iterate | None:
         """Start from the last solution, if there is one, moved to the new k or penalty."""
         if (last := self._last) is None:
             return None
         operator, program = self.operator, bracket.program
-        S, row = operator.principal(last.active), last.Z[last.Z.diagonal().argmax()]
+        self._reuse_start(bracket)
+        S, row = operator.principal(last.active, clock), last.Z[last.Z.diagonal().argmax()]
         lifted = S + operator.lift * np.eye(len(S))
         x = climb(lifted.__matmul__, row / np.linalg.norm(row), program, clock)
         bracket.offer_primal(last.active, program.feasible_on(S, x[:, None]))
@@ -134,7 +135,7 @@ class WorkingSetSolver:
         if bracket.closed:
             return last
         moved = replace(last, Z=np.outer(x, x))
-        return moved.trimmed(operator, max(2 * len(self.start.support), working_set_size(1)))
+        return moved.trimmed(operator, max(2 * len(self.start.support), working_set_size(1)), clock)
 
     def _rounds(self, bracket: Bracket, iterate: Iterate, clock: Clock, budget: float) -> Stop:
         """Go on until the bracket closes, in which case the reason returned does not matter."""
@@ -145,7 +146,7 @@ class WorkingSetSolver:
             allowed = bracket.allowance(bracket.lower)
             whole = len(iterate.active) == operator.size
             accuracy = allowed * (0.95 if whole else 0.5 if precise else 10)
-            task = self._task(program, iterate, accuracy, budget)
+            task = self._task(program, iterate, accuracy, budget, clock)
             solution = self._run(task, whole, clock)
             budget -= solution.iterations
             bracket.offer_primal(iterate.active, solution.primal)
@@ -158,7 +159,7 @@ class WorkingSetSolver:
             if extension is None:  # rho is below what the pass can hold
                 if operator.size <= self._max_size:
                     rest = np.setdiff1d(np.arange(operator.size), iterate.active)
-                    iterate = iterate.grown(operator, rest)
+                    iterate = iterate.grown(operator, rest, clock)
                 elif program.k is None:
                     return Stop.TOO_DENSE
                 continue
@@ -175,7 +176,7 @@ class WorkingSetSolver:
                 added = extension.most_urgent(self._growth(bracket, solution, spread))
                 if len(added) == 0:
                     return Stop.TOO_WIDE
-                iterate = iterate.grown(operator, added)
+                iterate = iterate.grown(operator, added, clock)
                 precise = len(iterate.active) <= _CHEAP_SIZE or extension.loss < 10 * allowed
             elif bracket.allowance(bracket.lower) < 0.98 * allowed:
                 precise = True  # a negative value rose towards 0, which moved the target
@@ -186,10 +187,12 @@ class WorkingSetSolver:
                 precise = True
         return Stop.ITERATIONS
 
-    def _task(self, program: Program, iterate: Iterate, accuracy: float, budget: float) -> Task:
+    def _task(
+        self, program: Program, iterate: Iterate, accuracy: float, budget: float, clock: Clock
+    ) -> Task:
         floor = self.cache.floor if len(iterate.active) < self.operator.size else 0.0
         return Task(
-            S=self.operator.principal(iterate.active),
+            S=self.operator.principal(iterate.active, clock),
             program=program,
             floor=floor if program.penalty is None else program.penalty,
             accuracy=accuracy,
