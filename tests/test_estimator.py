@@ -144,6 +144,20 @@ def test_options_reach_the_method(X):
     assert len(caught) == 1
 
 
+def test_the_time_limit_counts_building_the_covariance(monkeypatch, spend):
+    build = Covariance.from_data
+
+    def slow_build(*args, **options):
+        spend(10)
+        return build(*args, **options)
+
+    monkeypatch.setattr(Covariance, "from_data", slow_build)
+    noise = np.random.default_rng(0).standard_normal((20, 12))
+    assert SparsePCA(k=4, time_limit=20).fit(noise).decomposition_[0].converged
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        assert not SparsePCA(k=4, time_limit=5).fit(noise).decomposition_[0].converged
+
+
 def test_pipeline_and_grid_search():
     X, y = load_wine(return_X_y=True, as_frame=True)
     pipeline = make_pipeline(SparsePCA(2, scale=True), LogisticRegression())

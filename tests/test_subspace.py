@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from problems import KINDS, best_variance, random_covariance
+from scipy import sparse
 
 from spca_sdp import (
     ConvergenceWarning,
+    Covariance,
     datasets,
     extract,
     extract_subspace,
@@ -12,6 +14,7 @@ from spca_sdp import (
     relax,
     sdp_subspace,
 )
+from spca_sdp.covariance import operators
 
 
 @pytest.mark.parametrize("solver", ["admm", "scs"])
@@ -56,3 +59,23 @@ def test_a_plain_matrix_is_rounded_without_a_bound(A):
 def test_extract_points_to_extract_subspace(A):
     with pytest.raises(ValueError, match="extract_subspace"):
         extract(A, relax(A, 3, rank=2))
+
+
+def test_rounding_does_not_wait_for_a_submatrix_that_would_overrun(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((20, 60))
+    cov = Covariance.from_data(sparse.csr_array(X))
+    monkeypatch.setattr(operators, "_SPARSE_PRODUCTS_PER_SECOND", 1e4)
+    sizes, principal = [], operators.Operator.principal
+    monkeypatch.setattr(
+        operators.Operator,
+        "principal",
+        lambda self, indices, *clock: (
+            sizes.append(len(indices)) or principal(self, indices, *clock)
+        ),
+    )
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        result = sdp_subspace(cov, rank=2, k=30, time_limit=0)
+    assert sizes.count(30) <= 1  # the feasible point needs one
+    assert_allclose(result.loadings @ result.loadings.T, np.eye(2), atol=1e-12)
+    assert_allclose(result.variances, np.var(X @ result.loadings.T, axis=0, ddof=1))
+    assert result.certificate.verify(cov)

@@ -78,7 +78,7 @@ class Operator(ABC):
 
     def principal(self, indices: Indices, clock: Clock | None = None) -> Floats:
         """The exactly symmetric submatrix on `indices`. A slow one can run out of time."""
-        pieces = math.ceil(math.sqrt(self._principal_seconds(indices) / _STEP_SECONDS))
+        pieces = math.ceil(math.sqrt(self.principal_seconds(indices) / _STEP_SECONDS))
         if pieces <= 1:
             block = self.block(indices, indices)
             return (block + block.T) / 2
@@ -91,7 +91,8 @@ class Operator(ABC):
             block[columns, rows] = (piece + piece.T) / 2 if rows is columns else piece.T
         return block
 
-    def _principal_seconds(self, indices: Indices) -> float:
+    def principal_seconds(self, indices: Indices) -> float:
+        """A cautious guess at the time that `principal` takes."""
         return 0.0
 
     def in_unit(self, unit: float) -> Self:
@@ -228,7 +229,7 @@ class FactorOperator(Operator):
         error = (n_samples + 4) * float(np.finfo(np.float32).eps) if fast else 0.0
         return lambda rows, columns: ordered[rows] @ ordered[columns].T, error
 
-    def _principal_seconds(self, indices: Indices) -> float:
+    def principal_seconds(self, indices: Indices) -> float:
         return 2 * len(indices) ** 2 * self.factor.shape[1] / FLOPS
 
     def __matmul__(self, vectors: Floats) -> Floats:
@@ -284,7 +285,7 @@ class SparseOperator(Operator):
         half = self._project((self.factor.T @ self.factor).toarray())
         return self._project(half.T)
 
-    def _principal_seconds(self, indices: Indices) -> float:
+    def principal_seconds(self, indices: Indices) -> float:
         stored = float(np.sum(self.factor.indptr[indices + 1] - self.factor.indptr[indices]))
         return stored**2 / self.factor.shape[1] / _SPARSE_PRODUCTS_PER_SECOND
 

@@ -21,11 +21,12 @@ def leading_eigenpairs(
     If the clock runs out, the result is a rough guess: orthonormal vectors and their variances.
     """
     features = np.arange(operator.size) if support is None else support
-    if len(features) <= max(_DENSE_SIZE, 2 * count):
+    clock = clock or Clock()
+    in_time = operator.principal_seconds(features) < clock.remaining + 0.05
+    if len(features) <= max(_DENSE_SIZE if in_time else 0, 2 * count):
         values, vectors = top_eigenpairs(operator.principal(features), count)
         return values[:count], vectors[:, :count]
     part = operator if support is None else operator.take(support)
-    clock = clock or Clock()
     in_time = part.gram_size**2 * part.size / FLOPS < clock.remaining + 0.05
     if isinstance(part, FactorOperator) and count <= part.gram_size <= _DENSE_SIZE and in_time:
         guess: Floats = part.factor @ top_eigenpairs(part.gram(), count)[1][:, :count]
