@@ -10,7 +10,7 @@ from problems import KINDS, best_variance, random_covariance
 from scipy import sparse
 
 import spca_sdp
-from spca_sdp import Covariance, datasets, exact_pca, relax, sdp_pca
+from spca_sdp import Covariance, datasets, exact_pca, load, relax, sdp_pca
 from spca_sdp._clock import Clock
 from spca_sdp.certificates import Leaf
 from spca_sdp.certificates.certificate import covers_every_support, proved_majorant
@@ -199,3 +199,11 @@ def test_the_same_covariance_verifies_in_any_form():
         forms = [Covariance.from_data(sparse.csr_array(X)), Covariance.from_data(X), np.cov(X.T)]
         for made_on, checked_on in permutations(forms, 2):
             assert sdp_pca(made_on, 3).certificate.verify(checked_on)
+
+
+def test_a_factorisation_that_overflows_proves_nothing():
+    S = np.eye(70) / 2
+    S[60:, 60:] = 1
+    forged = load(Path(__file__).parent / "samples" / "forged_proof.npz")
+    assert forged.upper_bound < 1
+    assert forged.certificate.verify(S) is False

@@ -69,7 +69,9 @@ def psd_slack(matrix: Floats) -> float:
     require(np.isfinite(matrix).all())
     if matrix.size == 0:
         return 0.0
-    require(dpotrf(matrix.T, lower=True, clean=False)[1] == 0)
+    factor, failed = dpotrf(matrix.T, lower=True, clean=False)
+    # An overflow turns a pivot into NaN, which LAPACK does not report.
+    require(not failed and np.isfinite(factor).all())
     return 2 * (len(matrix) + 2) * EPS * float(np.trace(matrix))
 
 
