@@ -15,20 +15,20 @@ from spca_sdp.analysis.variance import explained_variance
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance
 from spca_sdp.experiments.comparison import compare
-from spca_sdp.methods.covariance_thresholding import covariance_thresholding
-from spca_sdp.methods.dense import dense_pca
-from spca_sdp.methods.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.covariance_thresholding import covariance_thresholding
+from spca_sdp.methods.baselines.dense import dense_pca
+from spca_sdp.methods.baselines.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import certify, exact_pca
-from spca_sdp.methods.extraction import extract
 from spca_sdp.methods.l1 import l1_pca
-from spca_sdp.methods.local_search import polish
+from spca_sdp.methods.l1.step import formulate_l1
+from spca_sdp.methods.relax import relax
 from spca_sdp.methods.sdp import sdp_pca
 from spca_sdp.methods.subspace import extract_subspace, sdp_subspace
-from spca_sdp.methods.truncated_power import truncated_power
-from spca_sdp.relaxation.formulations import formulate, formulate_weighted
-from spca_sdp.relaxation.l1_step import formulate_l1
-from spca_sdp.relaxation.relax import relax
+from spca_sdp.models.sdp import formulate, formulate_weighted
 from spca_sdp.results import Component, Relaxation, Subspace
+from spca_sdp.rounding.extraction import extract
+from spca_sdp.rounding.local_search import polish
 from spca_sdp.storage import load, save
 
 if TYPE_CHECKING:

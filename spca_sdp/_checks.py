@@ -4,6 +4,7 @@ import math
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import psutil
 
 
@@ -24,6 +25,13 @@ def check_count(name: str, value: Any, *, minimum: int = 1) -> int:
     if not number.is_integer():
         raise ValueError(f"{name} must be a whole number, got {name}={value}.")
     return int(number)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool. Text is refused, since "False" would count as true."""
+    if not isinstance(value, Real | np.bool_ | None):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def check_real_k(k: Any, n_features: int) -> float:

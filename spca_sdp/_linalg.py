@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import LinAlgError, get_lapack_funcs, lapack
 
-from spca_sdp._threads import serial_blas
+from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 
 EPS = float(np.finfo(np.float64).eps)
@@ -17,7 +17,7 @@ def top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     if len(matrix) < _THREADED_SIZE:
         return _top_eigenpairs(matrix, count)
     # Only here: NumPy and SciPy each bring a BLAS, and their idle threads spin against each other.
-    with serial_blas.lifted():
+    with blas_threads(serial=False):
         return _top_eigenpairs(matrix, count)
 
 

@@ -9,44 +9,29 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
+# The limit is process-wide, and from threadpoolctl 3.8 on only the thread that set it can undo it.
+# So one thread at a time owns it, and the others take BLAS as they find it.
+_OWNER = threading.RLock()
+_ALLOWED: list[int] = []  # what the owner's caller had set, once for each nested block
 
-class _SerialBlas:
-    """The limit is process-wide, so the last of any overlapping users is the one to lift it."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._threads = 1
-        self._limit: Any = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[int]:
-        """Run BLAS on one thread, and yield how many the caller had allowed it."""
-        with self._lock:
-            if self._users == 0:
-                libraries = _blas_libraries()
-                counts = [library.num_threads for library in libraries.lib_controllers]
-                self._threads = max(counts, default=1)
-                self._limit = libraries.limit(limits=1)
-            self._users += 1
-        try:
-            yield self._threads
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._limit.restore_original_limits()
-
-    @contextmanager
-    def lifted(self) -> Iterator[None]:
-        """Give BLAS its threads back, for work on large matrices."""
-        with self() as threads, _blas_libraries().limit(limits=threads):
-            yield
+@contextmanager
+def blas_threads(*, serial: bool) -> Iterator[int]:
+    """Run BLAS on one thread, or on all that the caller allowed. Yields how many those are."""
+    if not _OWNER.acquire(blocking=False):
+        yield 1
+        return
+    libraries, depth = _blas_libraries(), len(_ALLOWED)
+    try:
+        counts = _ALLOWED or [library.num_threads for library in libraries.lib_controllers]
+        _ALLOWED.append(allowed := max(counts, default=1))
+        with libraries.limit(limits=1 if serial else allowed):
+            yield allowed
+    finally:
+        del _ALLOWED[depth:]
+        _OWNER.release()
 
 
 @cache
 def _blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
-
-
-serial_blas = _SerialBlas()

@@ -1,5 +1,6 @@
 """The scikit-learn transformer."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.components import Decomposition, sparse_components
 from spca_sdp.analysis.path import default_k
@@ -18,7 +19,8 @@ from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total, project, total_variance
 from spca_sdp.analysis.selection import choose_k
 from spca_sdp.covariance import Covariance
-from spca_sdp.methods.registry import Method
+from spca_sdp.covariance.inputs import plain_table
+from spca_sdp.methods.registry import Method, resolve
 from spca_sdp.storage import Writer, decode
 
 _PICKLE_VERSION = 1
@@ -111,13 +113,16 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X, which has one row for each sample. `y` is ignored."""
-        clock = Clock(self.time_limit)
+        budget = Budget(self.time_limit)
         # Covariance finds entries that are not finite, and says where they are.
+        X = plain_table(X)
         X = validate_data(self, X, ensure_all_finite=False, ensure_min_samples=2, **_INPUT)
-        if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
-            X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and not sparse.issparse(X):
+            X = pd.DataFrame(X, columns=names, copy=False)
         cov = Covariance.from_data(X, scale=self.scale)
-        k, options, cv_results = self._checked_k(cov.n_features), self._options(clock), None
+        cov = cov if names is None else replace(cov, feature_names=tuple(names))
+        k, options, cv_results = self._checked_k(cov.n_features), self._options(budget), None
         if isinstance(k, str):
             with Repeats(2, "stages", options) as shares:
                 search = next(shares)
@@ -171,7 +176,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _read(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_INPUT)
+        return validate_data(self, plain_table(X), reset=False, **_INPUT)
 
     def _checked_k(self, n_features: int) -> Any:
         if isinstance(self.k, str) and self.k != "auto":
@@ -180,11 +185,11 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise ValueError("Give k or penalty, not both.")
         return default_k(n_features) if self.k is None and self.penalty is None else self.k
 
-    def _options(self, clock: Clock) -> dict[str, Any]:
-        left = None if self.time_limit is None else clock.remaining
+    def _options(self, budget: Budget) -> dict[str, Any]:
+        left = None if self.time_limit is None else budget.remaining
         given = {"penalty": self.penalty, "time_limit": left}
         options: dict[str, Any] = {"method": self.method, "polish": self.polish}
-        if self.method == "sdp":
+        if resolve(self.method).seeded:
             options["rng"] = self._seed()
         options |= {name: value for name, value in given.items() if value is not None}
         return options | (self.method_options or {})

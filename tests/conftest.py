@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from spca_sdp import _clock
+from spca_sdp import _budget
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -29,5 +29,5 @@ def X(A):
 def spend(monkeypatch):
     """Stops the package's clock. It then moves only by the seconds passed to this function."""
     spent = []
-    monkeypatch.setattr(_clock, "time", SimpleNamespace(perf_counter=lambda: sum(spent, 0.0)))
+    monkeypatch.setattr(_budget, "time", SimpleNamespace(perf_counter=lambda: sum(spent, 0.0)))
     return spent.append

@@ -17,7 +17,7 @@ from spca_sdp import (
     truncated_power,
 )
 from spca_sdp.covariance import operator_of
-from spca_sdp.methods import thresholded_matrix
+from spca_sdp.methods.baselines import thresholded_matrix
 
 SPARSE_METHODS = [diagonal_thresholding, covariance_thresholding, truncated_power]
 

@@ -3,12 +3,14 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import best_variance
 from scipy import sparse
 
-from spca_sdp import Covariance, formulate, sdp_pca
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp import Covariance, SparsePCA, formulate, sdp_pca
+from spca_sdp._budget import Budget, OutOfTimeError
 from spca_sdp.covariance import operator_of, operators
 from spca_sdp.covariance.entries import large_entries
 
@@ -143,7 +145,7 @@ def test_the_pass_misses_no_entry_and_understates_none(form, fast, limit):
     X = table(15, 1700) * np.random.default_rng(1).uniform(0.2, 1, 1700)
     operator = operator_of(Covariance.from_data(form(X)))
     S = np.abs(operator.principal(np.arange(1700)))
-    entries = large_entries(operator, 0.15, Clock(), fast=fast, limit=limit)
+    entries = large_entries(operator, 0.15, Budget(), fast=fast, limit=limit)
 
     assert 0 < len(entries.values) <= limit
     assert (entries.level > 0.15) == (limit == 500)
@@ -174,4 +176,53 @@ def test_a_slow_submatrix_is_read_in_pieces_and_heeds_the_clock(form, step, monk
     assert np.array_equal(block, block.T)
     assert_allclose(block * operator.unit, np.cov(X[:, indices].T), atol=1e-12)
     with pytest.raises(OutOfTimeError):
-        operator.principal(indices, Clock(0))
+        operator.principal(indices, Budget(0))
+
+
+@pytest.mark.parametrize("form", ["tall", "wide", "sparse", "matrix"])
+@pytest.mark.parametrize("small", [1e-55, 1e-62, 1e-70, 1e-100])
+def test_a_subset_that_underflowed_beside_the_rest_has_a_true_bound(form, small):
+    X = table(30 if form == "tall" else 5, 8) * np.array([1e100] + [small] * 7)
+    data = sparse.csr_array(X) if form == "sparse" else X
+    cov = Covariance.from_matrix(np.cov(X.T)) if form == "matrix" else Covariance.from_data(data)
+    part = cov.subset(range(1, 8))
+    component = sdp_pca(part, 2)
+    assert component.upper_bound >= best_variance(np.cov(X[:, 1:].T), 2) > 0
+    assert component.certificate.verify(part)
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0])
+def test_a_sparse_frame_reads_as_the_dense_one(fill):
+    dense = pd.DataFrame(np.round(table(12, 4)), columns=list("abcd"))
+    frame = dense.astype(pd.SparseDtype(float, fill))
+    assert_allclose(Covariance.from_data(frame).to_dense(), dense.cov(), atol=1e-12)
+    fitted, expected = SparsePCA(k=2).fit(frame), SparsePCA(k=2).fit(dense)
+    assert_allclose(fitted.transform(frame), expected.transform(dense), atol=1e-12)
+    assert fitted.decomposition_[0].feature_names == tuple("abcd")
+
+
+def test_a_polars_frame_keeps_its_names(X, A):
+    cov = Covariance.from_data(polars.DataFrame(X, schema=list("abcd")))
+    assert cov.subset([3, 1]).feature_names == ("d", "b")
+    assert_allclose(cov.to_dense(), A, atol=1e-12)
+    assert sdp_pca(polars.DataFrame(A, schema=list("abcd")), 2).feature_names == tuple("abcd")
+
+
+def test_the_estimator_reads_a_mask_as_nan(X):
+    masked = np.ma.masked_array(X, mask=np.eye(8, 4, -3))
+    with pytest.raises(ValueError, match="NaN at row 3, column 0"):
+        SparsePCA(k=2).fit(masked)
+    with pytest.raises(ValueError, match="NaN"):
+        SparsePCA(k=2).fit(X).transform(masked)
+
+
+@pytest.mark.parametrize("option", ["scale", "center"])
+def test_text_is_not_a_flag(option, X):
+    with pytest.raises(TypeError, match=f"{option} must be True or False"):
+        Covariance.from_data(X, **{option: "False"})
+
+
+@pytest.mark.parametrize(("steps", "variance"), [(4, 0), (5, 1)])
+def test_where_a_nearly_constant_column_counts_as_constant(steps, variance):
+    X = np.column_stack([[1, 1 + steps * 2.0**-52], [0, 1]])
+    assert Covariance.from_data(X, scale=True).diagonal()[0] == pytest.approx(variance)

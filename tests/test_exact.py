@@ -16,14 +16,14 @@ from spca_sdp import (
     relax,
     sdp_pca,
 )
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp.covariance import operator_of
-from spca_sdp.methods import branch_and_bound, tree
-from spca_sdp.methods.local_search import refit
+from spca_sdp.relaxation.engines.weighted import WeightedTask, solve_weighted
 from spca_sdp.relaxation.node_bound import first_iterate
 from spca_sdp.relaxation.start import Start
-from spca_sdp.relaxation.weighted import WeightedTask, solve_weighted
 from spca_sdp.relaxation.working_set import ENGINES, solve_admm
+from spca_sdp.rounding.local_search import refit
+from spca_sdp.search import branch_and_bound, tree
 
 
 @pytest.fixture(params=["both trees", "weighted tree"])
@@ -58,7 +58,7 @@ def test_it_can_stop_at_any_moment(kind, monkeypatch, either_tree):
         polls = itertools.count()
         with warnings.catch_warnings(record=True) as caught, monkeypatch.context() as patch:
             warnings.simplefilter("always")
-            patch.setattr(Clock, "expired", lambda _, p=polls, n=patience: next(p) >= n)
+            patch.setattr(Budget, "expired", lambda _, p=polls, n=patience: next(p) >= n)
             component = exact_pca(cov, 4, tol=1e-7)
         assert len(caught) == (not component.converged)
         assert_encloses(cov, component, optimum)
@@ -107,7 +107,7 @@ def test_the_weighted_engine_agrees_with_its_cvxpy_model(kind):
     guess = first_iterate(operator, Start(start.support, start.loadings[start.support]), k, 0.1)
     S, nothing = operator.principal(guess.active), np.zeros(12)
     task = WeightedTask(S, nothing > 0, k, nothing, 0.0, value / operator.unit)
-    bound = solve_weighted(task, guess, Clock())[0].value * operator.unit
+    bound = solve_weighted(task, guess, Budget())[0].value * operator.unit
     assert value - 1e-6 <= bound <= value * 1.002
 
 

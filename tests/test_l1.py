@@ -9,7 +9,7 @@ import pytest
 from problems import KINDS, random_covariance
 
 from spca_sdp import Component, ConvergenceWarning, Covariance, datasets, l1_pca, metrics
-from spca_sdp.methods.l1_bound import envelope_maximum
+from spca_sdp.methods.l1.bound import envelope_maximum
 
 
 def quiet_l1(*args, **options):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from spca_sdp import datasets, formulate_l1, l1_pca
-from spca_sdp.relaxation import l1_step
-from spca_sdp.relaxation.l1_step import closed_form_step
+from spca_sdp.methods.l1 import step as l1_step
+from spca_sdp.methods.l1.step import closed_form_step
 
 
 @pytest.mark.parametrize("shift", [0.0, 0.3, 5.0])

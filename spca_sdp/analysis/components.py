@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spca_sdp._checks import check_count, check_k
+from spca_sdp._checks import check_count, check_flag, check_k
 from spca_sdp._reporting import warn
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.path import listed
@@ -16,7 +16,7 @@ from spca_sdp.analysis.variance import component_labels, variance_table
 from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.split import no_features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.methods.registry import Method, run_method
+from spca_sdp.methods.registry import Method, resolve, run_method
 from spca_sdp.results import Component
 
 _ROUNDING_MARGIN = 16  # deflation magnifies the rounding that was in S from the start
@@ -182,7 +182,7 @@ def sparse_components(
 
 
 def polishes(method: Method, polish: bool | None) -> bool:
-    return method == "sdp" if polish is None else bool(polish)
+    return resolve(method).polishes if polish is None else check_flag("polish", polish)
 
 
 def _sparsities(k: Any, n_components: int, n_features: int) -> list[Any]:

@@ -1,12 +1,11 @@
 """Many solves that behave as one call: one time limit, one progress bar, each warning once."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
-from spca_sdp._clock import Clock
-from spca_sdp._reporting import ConvergenceWarning, progress_bar, warn
+from spca_sdp._budget import Budget
+from spca_sdp._reporting import ConvergenceWarning, collected, progress_bar, warn
 
 _GRACE = 0.6  # seconds past the time limit in which quick answers may still be finished
 
@@ -16,16 +15,15 @@ class Repeats:
 
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
-        self._clock = Clock(options.get("time_limit"))
+        self._clock = Budget(options.get("time_limit"))
         self._hard_stop = self._clock.portion(1.0, grace=_GRACE)
         self._due = 0.0  # what `_hard_stop` will read when the current solve's share is over
-        self._catcher = warnings.catch_warnings(record=True)
+        self._catcher = collected()
         self._done, self._shortfall = 0, ""
 
     def __enter__(self) -> Self:
         self._bar = progress_bar(self._things, total=self._count, disable=self._count < 2 or None)
         self._caught = self._catcher.__enter__()
-        warnings.simplefilter("always")
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
@@ -66,7 +64,7 @@ class Repeats:
         return max(self._due - self._hard_stop.remaining, 0.0)
 
     def _warn_once(self) -> None:
-        raised = [(str(warning.message), warning.category) for warning in self._caught]
+        raised = self._caught
         stopped = [message for message, kind in raised if issubclass(kind, ConvergenceWarning)]
         if self._shortfall:
             warn(self._shortfall, ConvergenceWarning)

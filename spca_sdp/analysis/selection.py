@@ -18,7 +18,7 @@ from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total, project
 from spca_sdp.covariance import Covariance
 from spca_sdp.covariance.inputs import Names, read_table
-from spca_sdp.methods.registry import Method
+from spca_sdp.methods.registry import Method, resolve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -230,7 +230,7 @@ def _fit_each(
     expired: Callable[[], bool],
 ) -> list[Floats]:
     """The loadings for each k, or for the first few if the time runs out."""
-    if method == "sdp" and n_components == 1:
+    if resolve(method).name == "sdp" and n_components == 1:
         path = sparsity_path(cov, ks, polish=polishes(method, polish), **options)
         return [component.loadings[None] for component in path["component"]]
     fits = []

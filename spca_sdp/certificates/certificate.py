@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Indices
 from spca_sdp.certificates.frobenius import FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.majorant import Majorant
@@ -73,12 +73,12 @@ class Certificate:
             # The same S can land in a neighbouring unit, when held as sparse data for example.
             if self.unit in (operator.unit / 4, operator.unit * 4):
                 operator = operator.in_unit(self.unit)
-            with np.errstate(over="ignore", invalid="ignore"), Clock(None, "verify") as clock:
+            with np.errstate(over="ignore", invalid="ignore"), Budget(None, "verify") as clock:
                 return all(bound <= self.bound for bound in self._leaf_bounds(operator, clock))
         except (InvalidProofError, TypeError, ValueError, AttributeError):  # or a malformed one
             return False
 
-    def _leaf_bounds(self, operator: Operator, clock: Clock) -> list[float]:
+    def _leaf_bounds(self, operator: Operator, clock: Budget) -> list[float]:
         require(operator.size == self.n_features and self.rank >= 1)
         require((self.k is None) != (self.penalty is None) and (self.k is None or self.k >= 1))
         require(self.relaxed or (self.k is not None and self.rank == 1))
@@ -109,7 +109,7 @@ class Certificate:
 
 
 def _check(
-    proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Clock
+    proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Budget
 ) -> Majorant:
     if isinstance(proof, SplitProof):
         return proof.check(operator, entries, clock)
@@ -119,7 +119,7 @@ def _check(
 
 
 def proved_majorant(
-    proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Clock
+    proof: Proof, operator: Operator, entries: LargeEntries | None, clock: Budget
 ) -> Majorant | None:
     """What a solver may claim from a proof, or None if it fails its check."""
     try:
@@ -165,7 +165,7 @@ def covers_every_support(paths: Sequence[Path]) -> bool:
     return True
 
 
-def _entries_for(proofs: list[Proof], operator: Operator, clock: Clock) -> LargeEntries | None:
+def _entries_for(proofs: list[Proof], operator: Operator, clock: Budget) -> LargeEntries | None:
     """One pass that serves every proof, or None if no proof needs one."""
     size = operator.size
     levels = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import EPS, chunks, soft_threshold
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.certificates.majorant import Majorant
@@ -55,7 +55,7 @@ class SplitProof:
         mask[self.active] = mask[self.ignored] = False
         return mask
 
-    def check(self, operator: Operator, entries: LargeEntries | None, clock: Clock) -> Majorant:
+    def check(self, operator: Operator, entries: LargeEntries | None, clock: Budget) -> Majorant:
         """`entries` must come from `operator`. They are not needed if no feature is outside."""
         self._require_well_formed(operator.size)
         outside = self.outside(operator.size)
@@ -121,7 +121,7 @@ class SplitProof:
             yield rows, soft_threshold(operator.block(rows, self.active), box)
 
     def coupling(
-        self, operator: Operator, entries: LargeEntries, room: Floats, clock: Clock
+        self, operator: Operator, entries: LargeEntries, room: Floats, clock: Budget
     ) -> tuple[Floats, Floats]:
         """The Schur term B' diag(1 / room) B of the cross rows B, and the `signed` rows apart."""
         width = len(self.active)
@@ -151,7 +151,7 @@ class SplitProof:
         np.fill_diagonal(block, room[self.signed])
         return block
 
-    def _overshoot(self, operator: Operator, clock: Clock) -> float:
+    def _overshoot(self, operator: Operator, clock: Budget) -> float:
         """By how much the listed entries of M lie further from S than their weights allow."""
         roots = np.sqrt(self.weights)
         distance = np.abs(self.block - operator.principal(self.active, clock))

@@ -1,6 +1,5 @@
 """`spca-sdp fit` and `spca-sdp compare`."""
 
-import inspect
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -29,7 +28,7 @@ def run_fit(arguments: Namespace) -> None:
     _check_targets(arguments.file, arguments.figure, arguments.output)
     options: dict[str, Any] = {"method": arguments.method}
     if arguments.time_limit is not None:
-        if "time_limit" not in inspect.signature(METHODS[arguments.method]).parameters:
+        if not METHODS[arguments.method].takes("time_limit"):
             raise ValueError(f"--method {arguments.method} takes no --time-limit.")
         options["time_limit"] = arguments.time_limit
     if arguments.k == "auto" and arguments.covariance:

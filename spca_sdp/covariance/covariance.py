@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from spca_sdp._checks import check_count, require_memory
+from spca_sdp._checks import check_count, check_flag, require_memory
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.inputs import Names, read_loadings, read_symmetric, read_table
+from spca_sdp.covariance.inputs import Names, plain_table, read_loadings, read_symmetric, read_table
 from spca_sdp.covariance.operators import MatrixOperator, Operator
 from spca_sdp.covariance.standardise import standardise
 
@@ -68,7 +68,8 @@ class Covariance:
         center : bool
             Subtract each column's mean.
         scale : bool
-            Give S a unit diagonal. Constant columns keep variance 0.
+            Give S a unit diagonal. Constant columns keep variance 0, and when centring so do
+            those whose range is at most 2^-50 of their largest magnitude.
         ddof : int
             The divisor is ``n_samples - ddof``.
         """
@@ -78,7 +79,8 @@ class Covariance:
             raise ValueError(f"X needs at least two samples (rows), got n_samples={n_samples}.")
         if check_count("ddof", ddof, minimum=0) >= n_samples:
             raise ValueError(f"ddof must be below n_samples={n_samples}, got ddof={ddof}.")
-        result = standardise(values, center=bool(center), scale=bool(scale), ddof=ddof)
+        center, scale = check_flag("center", center), check_flag("scale", scale)
+        result = standardise(values, center=center, scale=scale, ddof=ddof)
         return cls(result.operator, n_samples, names, X, result.mean, result.spread)
 
     @classmethod
@@ -119,8 +121,8 @@ class Covariance:
         part = Covariance(self._operator.take(chosen), self.n_samples, names)
         if self.mean is None or self.spread is None:
             return part
-        if isinstance(self.data, pd.DataFrame):
-            data = self.data.iloc[:, chosen]
+        if isinstance(frame := plain_table(self.data), pd.DataFrame):
+            data = frame.iloc[:, chosen]
         else:
             table = self.data.tocsc() if sparse.issparse(self.data) else np.asarray(self.data)
             data = table[:, chosen]

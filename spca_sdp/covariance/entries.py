@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._clock import Clock
-from spca_sdp._threads import serial_blas
+from spca_sdp._budget import Budget
+from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.covariance.operators import Operator
 
@@ -45,7 +45,7 @@ class LargeEntries:
 
 
 def large_entries(
-    operator: Operator, level: float, clock: Clock, *, fast: bool = True, limit: int = MAX_ENTRIES
+    operator: Operator, level: float, clock: Budget, *, fast: bool = True, limit: int = MAX_ENTRIES
 ) -> LargeEntries:
     """List the entries above `level`, raising the level if there are more than `limit`.
 
@@ -54,7 +54,7 @@ def large_entries(
     """
     clock.require()
     scan = _Scan(operator, level, fast, limit)
-    with serial_blas() as threads:
+    with blas_threads(serial=True) as threads:
         if threads == 1 or operator.size <= _TILE_COLUMNS:
             for tile in scan.tiles():
                 clock.require()
@@ -82,7 +82,7 @@ class EntryCache:
         self.margin = 0.9  # a pass goes this far below the level, so that later calls can reuse it
         self.floor = 0.0  # the lowest level that fits in memory, once that is known
 
-    def down_to(self, level: float, clock: Clock) -> LargeEntries:
+    def down_to(self, level: float, clock: Budget) -> LargeEntries:
         if self.entries is None or (level < self.entries.level and self.floor == 0):
             self.entries = large_entries(self._operator, self.margin * level, clock)
             if self.entries.level > self.margin * level:

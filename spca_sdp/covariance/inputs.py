@@ -18,11 +18,26 @@ _ASYMMETRY_TOLERANCE = 1e-6
 _USE_FROM_DATA = "If its rows are samples, pass Covariance.from_data(X) instead."
 
 
+def plain_table(table: Any) -> Any:
+    """The same values and names, in a form that NumPy and scikit-learn do not misread."""
+    if np.ma.isMaskedArray(table):
+        return np.ma.filled(table.astype(np.float64), np.nan)
+    if isinstance(table, pd.DataFrame):
+        # SciPy reads every entry that a sparse column leaves out as 0.
+        fills = [dtype.fill_value for dtype in table.dtypes if isinstance(dtype, pd.SparseDtype)]
+        if any(pd.isna(fill) or fill != 0 for fill in fills):
+            return table.apply(np.asarray)
+    elif hasattr(table, "columns") and hasattr(table, "get_columns"):  # polars
+        return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
+    return table
+
+
 def read_table(table: Any, name: str) -> tuple[Any, Names]:
     """A finite, real, two-dimensional array (CSC if sparse) and its column names.
 
     The array may share memory with `table`, so it must not be written to.
     """
+    table = plain_table(table)
     names = tuple(table.columns) if isinstance(table, pd.DataFrame) else None
     values = table if sparse.issparse(table) else _dense_numbers(table, name)
     if values.ndim != 2:
@@ -39,7 +54,7 @@ def read_table(table: Any, name: str) -> tuple[Any, Names]:
 
 def read_symmetric(matrix: Any, name: str, *, hint: str = _USE_FROM_DATA) -> tuple[Floats, Names]:
     """An exactly symmetric copy of a square matrix, and its column names."""
-    values, names = read_table(matrix, name)
+    values, names = read_table(matrix := plain_table(matrix), name)
     size = values.shape[1]
     if values.shape[0] != size:
         raise ValueError(f"{name} must be square, got shape {values.shape}. {hint}")
@@ -99,10 +114,8 @@ def _dense_numbers(table: Any, name: str) -> Floats:
                 f"{name} has non-numeric columns: {shown}. Drop them, or move them to the index."
             )
         return np.asarray(table.to_numpy(dtype=np.float64, na_value=np.nan))
-    if np.ma.is_masked(table):
-        table = table.astype(np.float64).filled(np.nan)
     try:
-        values = np.asarray(table)
+        values = np.asarray(plain_table(table))
         if values.dtype == object:
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -16,12 +16,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._clock import FLOPS, Clock
+from spca_sdp._budget import FLOPS, Budget
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats, Indices
 
 Tiles = Callable[[slice, slice], Floats]
 
+UNDERFLOW = (
+    1e-300  # the least `rounding` of a feature that varies, however small it is in this unit
+)
 _STEP_SECONDS = 0.25  # a product cannot be interrupted, so a longer one is taken in pieces
 _SPARSE_PRODUCTS_PER_SECOND = 5e7
 
@@ -76,7 +79,7 @@ class Operator(ABC):
         """A reader of blocks of S permuted by `order`, and its extra error relative to e_i e_j."""
         return lambda rows, columns: self.block(order[rows], order[columns]), 0.0
 
-    def principal(self, indices: Indices, clock: Clock | None = None) -> Floats:
+    def principal(self, indices: Indices, clock: Budget | None = None) -> Floats:
         """The exactly symmetric submatrix on `indices`. A slow one can run out of time."""
         pieces = math.ceil(math.sqrt(self.principal_seconds(indices) / _STEP_SECONDS))
         if pieces <= 1:
@@ -86,7 +89,7 @@ class Operator(ABC):
         # Interleaved, because the features that cost the most tend to come first.
         parts = [slice(first, None, pieces) for first in range(min(pieces, len(indices)))]
         for rows, columns in combinations_with_replacement(parts, 2):
-            (clock or Clock()).require()
+            (clock or Budget()).require()
             block[rows, columns] = piece = self.block(indices[rows], indices[columns])
             block[columns, rows] = (piece + piece.T) / 2 if rows is columns else piece.T
         return block
@@ -146,11 +149,12 @@ class Operator(ABC):
 
     def _set_unit(self, unit: float, peak: float, rounding: Floats) -> float:
         """Choose the unit for entries up to `peak`; return the factor by which data shrinks."""
+        peak = max(peak, float(rounding.max()))
         factor = 2.0 ** round(math.log2(peak) / 2) if peak > 0 else 1.0
         self.unit = unit * factor * factor
         if peak > 0 and not 1e-290 < self.unit < 1e290:
             raise ValueError("The variances are beyond the range of float64. Rescale the data.")
-        self.rounding = rounding / factor / factor
+        self.rounding = np.maximum(rounding / factor / factor, UNDERFLOW * (rounding > 0))
         return factor
 
 

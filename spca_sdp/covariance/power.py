@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
@@ -28,7 +28,7 @@ def truncated_power_steps(
     k: int,
     starts: Indices,
     steps: int,
-    clock: Clock,
+    clock: Budget,
     shift: float | None = None,
 ) -> tuple[Indices, Floats, Floats]:
     """Iterate from each starting feature until the supports settle, for at most `steps` steps.

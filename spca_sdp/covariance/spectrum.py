@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
+from spca_sdp._budget import FLOPS, Budget, OutOfTimeError
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import FactorOperator, Operator
@@ -14,14 +14,14 @@ _DENSE_SIZE = 600
 
 
 def leading_eigenpairs(
-    operator: Operator, count: int = 1, support: Indices | None = None, clock: Clock | None = None
+    operator: Operator, count: int = 1, support: Indices | None = None, clock: Budget | None = None
 ) -> tuple[Floats, Floats]:
     """The `count` top eigenvalues of S on `support` (by default, everything), and their vectors.
 
     If the clock runs out, the result is a rough guess: orthonormal vectors and their variances.
     """
     features = np.arange(operator.size) if support is None else support
-    clock = clock or Clock()
+    clock = clock or Budget()
     in_time = operator.principal_seconds(features) < clock.remaining + 0.05
     if len(features) <= max(_DENSE_SIZE if in_time else 0, 2 * count):
         values, vectors = top_eigenpairs(operator.principal(features), count)
@@ -42,12 +42,12 @@ def psd_shift(operator: Operator) -> float:
         return 0.0
     if operator.size <= _DENSE_SIZE:
         return max(float(top_eigenpairs(-operator.gram(), 1)[0][0]), 0.0)
-    lowest = _lanczos(lambda x: -(operator @ x), operator, 1, 1e-2, Clock())[:, 0]
+    lowest = _lanczos(lambda x: -(operator @ x), operator, 1, 1e-2, Budget())[:, 0]
     return max(-1.05 * float(lowest @ (operator @ lowest)), 0.0)
 
 
 def _lanczos(
-    multiply: Callable[[Floats], Floats], like: Operator, count: int, tol: float, clock: Clock
+    multiply: Callable[[Floats], Floats], like: Operator, count: int, tol: float, clock: Budget
 ) -> Floats:
     def shifted(x: Floats) -> Floats:
         clock.require()

@@ -9,6 +9,7 @@ from scipy import sparse
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Mask
 from spca_sdp.covariance.operators import (
+    UNDERFLOW,
     FactorOperator,
     MatrixOperator,
     Operator,
@@ -54,6 +55,7 @@ def standardise(X: Any, *, center: bool, scale: bool, ddof: int) -> Standardised
         multiplier[varies] = magnitude[varies] / root_unit
     multiplier /= np.sqrt(n_samples - ddof)
     unit, rounding = root_unit * root_unit, product_rounding(squares * multiplier**2, n_samples)
+    rounding += UNDERFLOW * varies
 
     operator: Operator
     if is_sparse:

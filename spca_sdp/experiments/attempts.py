@@ -2,18 +2,17 @@
 
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from cvxpy import SolverError
 
-from spca_sdp._reporting import ConvergenceWarning
+from spca_sdp._reporting import ConvergenceWarning, collected
 from spca_sdp.covariance import Covariance
-from spca_sdp.methods import local_search
 from spca_sdp.methods.registry import METHODS, Method, resolve, run_method
 from spca_sdp.results import Component
+from spca_sdp.rounding import local_search
 
 Methods: TypeAlias = Method | Iterable[Method] | Mapping[str, Method] | None
 
@@ -31,7 +30,7 @@ class Attempt:
 def labelled_methods(methods: Methods) -> dict[str, Callable[..., Any]]:
     """Each method's function under its label. A wrong name is refused before anything runs."""
     if methods is None:
-        methods = [name for name in METHODS if name != "exact"]
+        methods = [name for name, entry in METHODS.items() if entry.by_default]
     elif isinstance(methods, str) or callable(methods):
         methods = [methods]
     if isinstance(methods, Mapping):
@@ -46,7 +45,7 @@ def labelled_methods(methods: Methods) -> dict[str, Callable[..., Any]]:
             raise ValueError(
                 f"Two methods are called {label!r}. Pass a mapping from label to method."
             )
-        functions[label] = resolve(method)
+        functions[label] = resolve(method).function
     return functions
 
 
@@ -59,8 +58,7 @@ def _label(method: Method) -> str:
 def attempt(method: Method, cov: Covariance, k: int, *, polish: bool, **options: Any) -> Attempt:
     """Run a method, and turn its exception or warnings into a status. Ctrl-C passes through."""
     start = time.perf_counter()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with collected() as caught:
         try:
             # The SDP's own polish tries several starts, which would be unfair on the others.
             component = run_method(method, cov, k, polish=False, **options)
@@ -72,10 +70,10 @@ def attempt(method: Method, cov: Covariance, k: int, *, polish: bool, **options:
             status = f"failed: {type(error).__name__}: {error}"
             return Attempt(None, time.perf_counter() - start, status, converged=False)
     seconds = time.perf_counter() - start
-    stopped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+    stopped = any(issubclass(kind, ConvergenceWarning) for _, kind in caught)
     converged = bool(component.converged) and not stopped
     verdict = "not converged" if not converged else "warning" if caught else "ok"
-    messages = " ".join(dict.fromkeys(str(warning.message) for warning in caught))
+    messages = " ".join(dict.fromkeys(message for message, _ in caught))
     return Attempt(component, seconds, f"{verdict}: {messages}" if caught else verdict, converged)
 
 

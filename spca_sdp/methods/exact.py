@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k, check_number
-from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, warn
-from spca_sdp._threads import serial_blas
+from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_loadings
-from spca_sdp.methods.branch_and_bound import search
-from spca_sdp.methods.local_search import local_search, refit
 from spca_sdp.methods.sdp import round_relaxation
-from spca_sdp.methods.tree import Incumbent
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.working_set import WorkingSetSolver
 from spca_sdp.results import Component
+from spca_sdp.rounding.local_search import local_search, refit
+from spca_sdp.search.branch_and_bound import search
+from spca_sdp.search.tree import Incumbent
 
 _SMALLEST_TOL = 1e-9  # the margins for rounding leave about this much
 
@@ -51,7 +51,7 @@ def exact_pca(
     >>> round(best.variance, 4), best.gap <= 1e-3
     (3.4062, True)
     """
-    with Clock(time_limit, "exact_pca") as clock, serial_blas():
+    with Budget(time_limit, "exact_pca") as clock, blas_threads(serial=True):
         cov = as_covariance(cov)
         return _best_component(cov, check_k(k, cov.n_features), tol, clock)
 
@@ -79,7 +79,7 @@ def certify(
     >>> round(graded.variance, 2), round(graded.gap, 1)
     (1.5, 0.5)
     """
-    with Clock(time_limit, "certify") as clock, serial_blas():
+    with Budget(time_limit, "certify") as clock, blas_threads(serial=True):
         cov = as_covariance(cov)
         given = loadings.loadings if isinstance(loadings, Component) else loadings
         vector = read_loadings(given, cov.n_features, cov.feature_names)
@@ -90,7 +90,7 @@ def certify(
 
 
 def _best_component(
-    cov: Covariance, k: int, tol: float, clock: Clock, hint: Indices | None = None
+    cov: Covariance, k: int, tol: float, clock: Budget, hint: Indices | None = None
 ) -> Component:
     if (tol := check_number("tol", tol)) >= 1:
         raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")

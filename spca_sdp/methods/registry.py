@@ -1,47 +1,64 @@
 """The one table of method names, and the one way to run a method given by name or by the user."""
 
+import inspect
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from spca_sdp._checks import check_k
+from spca_sdp._reporting import foreign_warnings
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_loadings
-from spca_sdp.methods import local_search
-from spca_sdp.methods.covariance_thresholding import covariance_thresholding
-from spca_sdp.methods.dense import dense_pca
-from spca_sdp.methods.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.covariance_thresholding import covariance_thresholding
+from spca_sdp.methods.baselines.dense import dense_pca
+from spca_sdp.methods.baselines.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import exact_pca
 from spca_sdp.methods.l1 import l1_pca
 from spca_sdp.methods.sdp import sdp_pca
-from spca_sdp.methods.truncated_power import truncated_power
 from spca_sdp.results import Component
+from spca_sdp.rounding import local_search
 
 Method: TypeAlias = str | Callable[..., Any]
 
 
-def _dense_ignoring_k(cov: CovarianceLike, k: int | None = None) -> Component:
-    return dense_pca(cov)
+@dataclass(frozen=True)
+class Entry:
+    """A method, and how to call it. One with no `name` is a user's, and its answers are checked."""
+
+    name: str | None
+    function: Callable[..., Any]
+    uses_k: bool = True
+    polishes: bool = False  # it has a local search of its own, which is on by default
+    seeded: bool = False  # it draws random numbers from `rng`
+    by_default: bool = False  # `compare` and `sweep` run it unless told otherwise
+
+    def takes(self, option: str) -> bool:
+        return self.name is None or option in inspect.signature(self.function).parameters
 
 
-METHODS: dict[str, Callable[..., Component]] = {
-    "sdp": sdp_pca,
-    "l1": l1_pca,
-    "diagonal_thresholding": diagonal_thresholding,
-    "covariance_thresholding": covariance_thresholding,
-    "truncated_power": truncated_power,
-    "dense": _dense_ignoring_k,
-    "exact": exact_pca,
+METHODS = {
+    str(entry.name): entry
+    for entry in (
+        Entry("sdp", sdp_pca, polishes=True, seeded=True, by_default=True),
+        Entry("l1", l1_pca, by_default=True),
+        Entry("diagonal_thresholding", diagonal_thresholding, by_default=True),
+        Entry("covariance_thresholding", covariance_thresholding, by_default=True),
+        Entry("truncated_power", truncated_power, by_default=True),
+        Entry("dense", dense_pca, uses_k=False, by_default=True),
+        Entry("exact", exact_pca),
+    )
 }
 
 
-def resolve(method: Method) -> Callable[..., Any]:
-    """The function ``(cov, k)`` that a name or a callable stands for."""
+def resolve(method: Method) -> Entry:
+    """The entry for a name or a callable. One of our own functions counts as its name."""
     if callable(method):
-        return _dense_ignoring_k if method is dense_pca else method
+        ours = (entry for entry in METHODS.values() if entry.function is method)
+        return next(ours, Entry(None, method))
     if not isinstance(method, str):
         raise TypeError(f"A method must be a name or a callable (cov, k), got {method!r}.")
     if method not in METHODS:
@@ -57,14 +74,20 @@ def run_method(
     A user's callable may return a `Component` or a vector. Either is measured afresh on `cov`. A
     vector with more than `k` non-zeros is not cut: the result's own `k` says how many it has.
     """
-    function, cov = resolve(method), as_covariance(cov)
-    if k is not None:
-        k = check_k(k, cov.n_features)
-    if function is sdp_pca:
-        return sdp_pca(cov, k, polish=polish, **options)
-    component = function(cov, k, **options)
-    if function not in METHODS.values():
-        component = _measured(component, cov, k)
+    entry, cov = resolve(method), as_covariance(cov)
+    k = None if k is None else check_k(k, cov.n_features)
+    for option in options:
+        if not entry.takes(option):
+            able = ", ".join(name for name, other in METHODS.items() if other.takes(option))
+            advice = f"These methods do: {able}." if able else "No method does."
+            raise TypeError(f"The method {entry.name!r} takes no {option}. {advice}")
+    if entry.polishes:
+        return entry.function(cov, k, polish=polish, **options)
+    if entry.name is None:
+        with foreign_warnings:
+            component = _measured(entry.function(cov, k, **options), cov, k)
+    else:
+        component = entry.function(cov, *[k] * entry.uses_k, **options)
     return local_search.polish(cov, component) if polish else component
 
 

@@ -5,26 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k, check_number
-from spca_sdp._clock import Clock
-from spca_sdp._threads import serial_blas
+from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices, Seed
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import truncated_power_steps
-from spca_sdp.methods.extraction import (
+from spca_sdp.methods.relax import warn_stopped
+from spca_sdp.relaxation.program import Program
+from spca_sdp.relaxation.start import Start, working_set_size
+from spca_sdp.relaxation.working_set import WorkingSetSolver
+from spca_sdp.results import Component, Relaxation, relative_gap
+from spca_sdp.rounding.extraction import (
     Factored,
     chosen_k,
     own_loadings,
     refitted_candidates,
     rounded_component,
 )
-from spca_sdp.methods.local_search import LARGE_K, Fit, local_search, refit
-from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.relax import warn_stopped
-from spca_sdp.relaxation.start import Start, working_set_size
-from spca_sdp.relaxation.working_set import WorkingSetSolver
-from spca_sdp.results import Component, Relaxation, relative_gap
+from spca_sdp.rounding.local_search import LARGE_K, Fit, local_search, refit
 
 _POLISHED, _RESTARTS, _RESTART_STEPS = 3, 32, 10
 
@@ -92,7 +92,7 @@ def sdp_components(
     components, stopped = {}, []
     # The densest comes first: it has the lowest rho, so its pass over X'X serves the rest.
     order = sorted(range(len(programs)), key=lambda i: programs[i].penalty or -programs[i].l1_limit)
-    with Clock(time_limit, "sdp_pca") as clock, serial_blas():
+    with Budget(time_limit, "sdp_pca") as clock, blas_threads(serial=True):
         for place in order:
             bracket, stop = working_set.solve(programs[place], tol, clock.portion(0.95))
             if stop is not None:
@@ -113,7 +113,7 @@ def round_relaxation(
     relaxation: Relaxation,
     k: int,
     rng: np.random.Generator,
-    clock: Clock,
+    clock: Budget,
     *,
     polish: bool = True,
 ) -> Fit:
@@ -140,7 +140,7 @@ def _is_tight(solution: Factored, relaxation: Relaxation, best: Fit, unit: float
 
 
 def _restarts(
-    operator: Operator, solution: Factored, best: Fit, k: int, clock: Clock
+    operator: Operator, solution: Factored, best: Fit, k: int, clock: Budget
 ) -> list[Indices]:
     """Supports reached by power steps from Z's features. Where the relaxation is loose, the best
     vector can lie in a part of Z that has little weight."""

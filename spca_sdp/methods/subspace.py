@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k, check_number
-from spca_sdp._clock import Clock
 from spca_sdp._linalg import largest, with_standard_sign
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
-from spca_sdp.methods.extraction import Factored, chosen_k, dual_bound
+from spca_sdp.methods.relax import relax
 from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.relax import relax
 from spca_sdp.results import Relaxation, Subspace
+from spca_sdp.rounding.extraction import Factored, chosen_k, dual_bound
 
 _EXCHANGE_POOL = 5
 
@@ -50,7 +50,7 @@ def sdp_subspace(
     >>> plane.loadings.shape, len(plane.support)
     ((2, 13), 6)
     """
-    clock, cov = Clock(time_limit), as_covariance(cov)
+    clock, cov = Budget(time_limit), as_covariance(cov)
     k, tol = check_k(k, cov.n_features), check_number("tol", tol, strict=True)
     relaxation = relax(cov, k, rank=rank, solver=solver, tol=tol, time_limit=0.9 * clock.remaining)
     operator, rank = operator_of(cov), relaxation.certificate.rank
@@ -88,16 +88,16 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
         raise ValueError(f"The trace of Z must be a whole rank, got {trace:.4g}.")
     k = chosen_k(np.sqrt(solution.leverage()), relaxation, k, cov.n_features)
     Program.checked(operator, k, None, rank)
-    support = _rounded_support(operator, solution, k, rank, Clock())
-    return _subspace(cov, support, rank, relaxation, Clock())
+    support = _rounded_support(operator, solution, k, rank, Budget())
+    return _subspace(cov, support, rank, relaxation, Budget())
 
 
-def _total(operator: Operator, support: Indices, rank: int, clock: Clock) -> float:
+def _total(operator: Operator, support: Indices, rank: int, clock: Budget) -> float:
     return float(leading_eigenpairs(operator, rank, support, clock)[0].sum())
 
 
 def _rounded_support(
-    operator: Operator, solution: Factored, k: int, rank: int, clock: Clock
+    operator: Operator, solution: Factored, k: int, rank: int, clock: Budget
 ) -> Indices:
     """The better of the heaviest features of Z and of its leading eigenspace."""
     supports = []
@@ -110,7 +110,7 @@ def _rounded_support(
     return max(supports, key=lambda support: _total(operator, support, rank, clock))
 
 
-def _exchange(operator: Operator, support: Indices, rank: int, clock: Clock) -> Indices:
+def _exchange(operator: Operator, support: Indices, rank: int, clock: Budget) -> Indices:
     """Swap a weak feature for one that covaries with the subspace, for as long as that helps."""
     while len(support) < operator.size and not clock.expired():
         values, vectors = leading_eigenpairs(operator, rank, support, clock)
@@ -131,7 +131,7 @@ def _exchange(operator: Operator, support: Indices, rank: int, clock: Clock) -> 
 
 
 def _subspace(
-    cov: Covariance, support: Indices, rank: int, relaxation: Relaxation | None, clock: Clock
+    cov: Covariance, support: Indices, rank: int, relaxation: Relaxation | None, clock: Budget
 ) -> Subspace:
     operator, k = operator_of(cov), len(support)
     values, vectors = leading_eigenpairs(operator, rank, support, clock)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.certificate import Proof, proved_majorant
@@ -22,7 +22,7 @@ class Bracket:
     def __init__(self, operator: Operator, program: Program, tol: float) -> None:
         self.operator, self.program, self.tol = operator, program, tol
         self.lower, self.upper = -math.inf, math.inf
-        self.offer_proof(DiagonalProof(), None, Clock())
+        self.offer_proof(DiagonalProof(), None, Budget())
 
     def offer_primal(self, active: Indices, primal: Primal) -> None:
         if primal.value > self.lower:
@@ -34,7 +34,7 @@ class Bracket:
         variances = self.operator.diagonal[support]
         self.offer_primal(support, self.program.feasible(vector[:, None], explained, variances))
 
-    def offer_proof(self, proof: Proof, entries: LargeEntries | None, clock: Clock) -> None:
+    def offer_proof(self, proof: Proof, entries: LargeEntries | None, clock: Budget) -> None:
         if (majorant := proved_majorant(proof, self.operator, entries, clock)) is not None:
             self.offer_majorant(proof, majorant)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
+from spca_sdp._budget import FLOPS, Budget, OutOfTimeError
 from spca_sdp._typing import Indices
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
 from spca_sdp.certificates.split import SplitProof, no_features
@@ -13,7 +13,7 @@ from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.relaxation.bracket import Bracket
-from spca_sdp.relaxation.outside import Graph
+from spca_sdp.relaxation.extension.outside import Graph
 from spca_sdp.relaxation.rank_one import climb
 
 
@@ -22,7 +22,7 @@ def spectral_proof(top: float, features: Indices | None = None) -> SpectralProof
     return SpectralProof(top + 1e-11 * (abs(top) + 1), features)
 
 
-def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
+def try_dense_pca(bracket: Bracket, clock: Budget) -> None:
     """Offer the top eigenvalue as a bound, and its eigenvector, shrunk, as a feasible point."""
     operator, size = bracket.operator, bracket.operator.gram_size
     provable = size <= MAX_DENSE_SIZE
@@ -39,7 +39,7 @@ def try_dense_pca(bracket: Bracket, clock: Clock) -> None:
                 bracket.offer_vector(np.flatnonzero(vector), vector[vector != 0])
 
 
-def try_thresholding(bracket: Bracket, entries: LargeEntries, clock: Clock) -> None:
+def try_thresholding(bracket: Bracket, entries: LargeEntries, clock: Budget) -> None:
     """Offer M = S soft-thresholded everywhere, at the best of a falling series of levels."""
     program, empty = bracket.program, np.zeros((0, 0))
     top = float(np.abs(entries.values).max(initial=entries.level))
@@ -63,7 +63,7 @@ def try_thresholding(bracket: Bracket, entries: LargeEntries, clock: Clock) -> N
 
 
 def _with_perron_level(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Budget
 ) -> SplitProof:
     graph = Graph.of(operator.size, *proof.outside_edges(operator.size, entries))
     if len(graph.features):

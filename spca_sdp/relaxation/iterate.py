@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
@@ -26,13 +26,13 @@ class Iterate:
 
     @classmethod
     def around(
-        cls, operator: Operator, program: Program, start: Start, count: int, clock: Clock
+        cls, operator: Operator, program: Program, start: Start, count: int, clock: Budget
     ) -> Self:
         """On the `count` features nearest to a good sparse vector."""
         active = start.nearby(operator, count)
         S, x = operator.principal(active, clock), start.on(active)
         if program.rank == 1:
-            x = climb(lambda v: S @ v + operator.lift * v, x, program, Clock(), steps=3)
+            x = climb(lambda v: S @ v + operator.lift * v, x, program, Budget(), steps=3)
             # This guess is usually close, and a large step keeps ADMM from straying from it.
             step = 4 * max(abs(float(x @ S @ x)), float(np.abs(S).max()))
             return cls(active, np.outer(x, x), *multiplier_at(S, x, program), step)
@@ -43,13 +43,13 @@ class Iterate:
         rho = program.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
         return cls(active, factor @ factor.T, -np.clip(S, -rho, rho), rho)
 
-    def grown(self, operator: Operator, added: Indices, clock: Clock) -> "Iterate":
+    def grown(self, operator: Operator, added: Indices, clock: Budget) -> "Iterate":
         old, active = len(self.active), np.concatenate([self.active, added])
         U = -np.clip(operator.principal(active, clock), -self.rho, self.rho)
         U[:old, :old] = self.U
         return Iterate(active, np.pad(self.Z, (0, len(added))), U, self.rho, self.step)
 
-    def trimmed(self, operator: Operator, least: int, clock: Clock) -> "Iterate":
+    def trimmed(self, operator: Operator, least: int, clock: Budget) -> "Iterate":
         """Without the features that matter to no nearly leading eigenvector of S + U."""
         if len(self.active) <= least:
             return self

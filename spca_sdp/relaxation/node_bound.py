@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Indices
 from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.relaxation.extension import Extension, extend
+from spca_sdp.relaxation.engines.weighted import WeightedIterate, WeightedTask, solve_weighted
+from spca_sdp.relaxation.extension.extend import Extension, extend
 from spca_sdp.relaxation.start import Start, working_set_size
-from spca_sdp.relaxation.weighted import WeightedIterate, WeightedTask, solve_weighted
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def weighted_rounds(
     excluded: Indices,
     iterate: WeightedIterate,
     target: float,
-    clock: Clock,
+    clock: Budget,
 ) -> Iterator[tuple[WeightedIterate, Extension, float]]:
     """Solve, extend and grow for as long as growing, rather than branching, is what helps.
 

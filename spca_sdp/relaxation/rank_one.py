@@ -4,14 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
 from spca_sdp.relaxation.program import Program
 
 
 def climb(
-    multiply: Callable[[Floats], Floats], x: Floats, program: Program, clock: Clock, steps: int = 20
+    multiply: Callable[[Floats], Floats],
+    x: Floats,
+    program: Program,
+    clock: Budget,
+    steps: int = 20,
 ) -> Floats:
     """Soft-thresholded power steps from the unit vector x."""
     for _ in range(steps):

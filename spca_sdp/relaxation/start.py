@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
@@ -45,7 +45,7 @@ def working_set_size(nonzeros: int, rank: int = 1) -> int:
     return max(3 * nonzeros, 2 * rank, _SMALLEST_WORKING_SET)
 
 
-def find_start(operator: Operator, program: Program, clock: Clock) -> Start:
+def find_start(operator: Operator, program: Program, clock: Budget) -> Start:
     starts, clock = starting_features(operator, _STARTS), clock.portion(0.5)
     if program.k is not None:
         return _best_run(operator, int(program.k), 0.0, starts, clock)[0]
@@ -61,7 +61,7 @@ def find_start(operator: Operator, program: Program, clock: Clock) -> Start:
 
 
 def _best_run(
-    operator: Operator, k: int, penalty: float, starts: Indices, clock: Clock
+    operator: Operator, k: int, penalty: float, starts: Indices, clock: Budget
 ) -> tuple[Start, float]:
     """Truncated power steps. After the first they keep to the features that some run came near."""
     part, pool = operator, np.arange(operator.size)

@@ -7,20 +7,20 @@ from enum import Enum
 
 import numpy as np
 
-from spca_sdp._clock import FLOPS, Clock, OutOfTimeError
+from spca_sdp._budget import FLOPS, Budget, OutOfTimeError
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Indices
 from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.relaxation.admm import solve_admm
 from spca_sdp.relaxation.bracket import Bracket
-from spca_sdp.relaxation.engine import Dual, Engine, Solution, Task
-from spca_sdp.relaxation.extension import Extension, extend
+from spca_sdp.relaxation.engines.admm import solve_admm
+from spca_sdp.relaxation.engines.scs import solve_scs
+from spca_sdp.relaxation.engines.task import Dual, Engine, Solution, Task
+from spca_sdp.relaxation.extension.extend import Extension, extend
 from spca_sdp.relaxation.fallbacks import try_dense_pca, try_thresholding
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.rank_one import climb
-from spca_sdp.relaxation.scs import solve_scs
 from spca_sdp.relaxation.start import Start, find_start, working_set_size
 
 logger = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class WorkingSetSolver:
         self._last_bracket: Bracket | None = None
 
     def solve(
-        self, program: Program, tol: float, clock: Clock, max_iterations: int | None = None
+        self, program: Program, tol: float, clock: Budget, max_iterations: int | None = None
     ) -> tuple[Bracket, Stop | None]:
         """The bounds reached, and why they are not closed if they are not."""
         bracket, main_clock = Bracket(self.operator, program, tol), clock.portion(0.85)
@@ -101,7 +101,7 @@ class WorkingSetSolver:
         self.start = self.start.cut(int(bracket.program.k or 1))
         bracket.offer_vector(self.start.support, self.start.loadings)
 
-    def _begin(self, bracket: Bracket, clock: Clock) -> Iterate | None:
+    def _begin(self, bracket: Bracket, clock: Budget) -> Iterate | None:
         """Give the bracket a feasible point. None means that no working set could hold it."""
         operator, program = self.operator, bracket.program
         self.start = start = find_start(operator, program, clock)
@@ -121,7 +121,7 @@ class WorkingSetSolver:
         count = min(working_set_size(nonzeros, program.rank), most)
         return Iterate.around(operator, program, start, count, clock)
 
-    def _resume(self, bracket: Bracket, clock: Clock) -> Iterate | None:
+    def _resume(self, bracket: Bracket, clock: Budget) -> Iterate | None:
         """Start from the last solution, if there is one, moved to the new k or penalty."""
         if (last := self._last) is None:
             return None
@@ -137,7 +137,7 @@ class WorkingSetSolver:
         moved = replace(last, Z=np.outer(x, x))
         return moved.trimmed(operator, max(2 * len(self.start.support), working_set_size(1)), clock)
 
-    def _rounds(self, bracket: Bracket, iterate: Iterate, clock: Clock, budget: float) -> Stop:
+    def _rounds(self, bracket: Bracket, iterate: Iterate, clock: Budget, budget: float) -> Stop:
         """Go on until the bracket closes, in which case the reason returned does not matter."""
         operator, program = self.operator, bracket.program
         precise = self._last is not None or len(iterate.active) <= _CHEAP_SIZE
@@ -188,7 +188,7 @@ class WorkingSetSolver:
         return Stop.ITERATIONS
 
     def _task(
-        self, program: Program, iterate: Iterate, accuracy: float, budget: float, clock: Clock
+        self, program: Program, iterate: Iterate, accuracy: float, budget: float, clock: Budget
     ) -> Task:
         floor = self.cache.floor if len(iterate.active) < self.operator.size else 0.0
         return Task(
@@ -202,14 +202,14 @@ class WorkingSetSolver:
             step=iterate.step,
         )
 
-    def _run(self, task: Task, whole: bool, clock: Clock) -> Solution:
+    def _run(self, task: Task, whole: bool, clock: Budget) -> Solution:
         """Run the engine, keeping back the time that it takes to prove its answer."""
         factorising = 6 * len(task.S) ** 3 / FLOPS
         clock.require(factorising)
         return self._engine(task, clock.portion(1.0 if whole else 0.75, grace=-factorising))
 
     def _extend(
-        self, bracket: Bracket, active: Indices, dual: Dual, slack: float, clock: Clock
+        self, bracket: Bracket, active: Indices, dual: Dual, slack: float, clock: Budget
     ) -> Extension | None:
         """Extend the dual to all features, and offer the bracket its proof."""
         entries = self.cache.down_to(dual.rho, clock) if len(active) < self.operator.size else None

@@ -15,7 +15,7 @@ class OutOfTimeError(Exception):
     """Abandons a step that has no partial result. It never reaches the user."""
 
 
-class Clock:
+class Budget:
     """Counts down `time_limit` seconds. Inside a `with` block it shows progress on long work."""
 
     def __init__(self, time_limit: float | None = None, description: str = "") -> None:

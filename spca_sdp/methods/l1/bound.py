@@ -13,14 +13,14 @@ import math
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.methods.extraction import Factored
-from spca_sdp.methods.l1_ascent import scatter
+from spca_sdp.methods.l1.ascent import scatter
 from spca_sdp.relaxation.program import Program
 from spca_sdp.relaxation.working_set import Stop, WorkingSetSolver
+from spca_sdp.rounding.extraction import Factored
 
 _ITERATION_WORK = 2e10  # iterations times the cube of the working set's size, for one solve
 # On many features a larger k would take minutes. The top eigenvalue, k = d, stands in for it.
@@ -36,7 +36,7 @@ class VarianceCurves:
         self._attained: dict[float, float] = {}  # for each k solved, the SDP's value
         self.solves, self.out_of_time = 0, False
 
-    def add(self, l1_norm: float, tol: float, clock: Clock) -> Floats | None:
+    def add(self, l1_norm: float, tol: float, clock: Budget) -> Floats | None:
         """Solve the SDP that is tightest at this l1 norm, and return its leading eigenvector.
 
         None means that it was solved before, so that there is nothing more to gain.

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
 from spca_sdp.relaxation.program import Primal, Program
@@ -67,5 +67,5 @@ class Solution:
 
 
 class Engine(Protocol):
-    def __call__(self, task: Task, clock: Clock) -> Solution:
+    def __call__(self, task: Task, clock: Budget) -> Solution:
         """Return the best feasible points found; raise `OutOfTimeError` if there are none."""

@@ -9,11 +9,11 @@ from spca_sdp._linalg import largest
 from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.spectrum import psd_shift
-from spca_sdp.methods.diagonal_thresholding import noise_level
-from spca_sdp.methods.local_search import refit
-from spca_sdp.methods.thresholded_matrix import thresholded_eigenpair
-from spca_sdp.methods.truncated_power import refitted_power_step
+from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
+from spca_sdp.methods.baselines.thresholded_matrix import thresholded_eigenpair
+from spca_sdp.methods.baselines.truncated_power import refitted_power_step
 from spca_sdp.results import Component
+from spca_sdp.rounding.local_search import refit
 
 _NOISE_DEVIATIONS = 3.0
 

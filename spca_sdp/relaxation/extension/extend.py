@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
-from spca_sdp._clock import FLOPS, Clock
+from spca_sdp._budget import FLOPS, Budget
 from spca_sdp._linalg import EPS, largest, top_eigenpair, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.split import SplitProof, no_features
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.relaxation.cross_rows import quietest_rows
-from spca_sdp.relaxation.engine import Dual
-from spca_sdp.relaxation.outside import top_of_outside, with_scaling
+from spca_sdp.relaxation.engines.task import Dual
+from spca_sdp.relaxation.extension.cross_rows import quietest_rows
+from spca_sdp.relaxation.extension.outside import top_of_outside, with_scaling
 
 _MAX_CROSS_ENTRIES = 6_000_000
 _MAX_SIGNED = 3000
@@ -45,7 +45,7 @@ def extend(
     active: Indices,
     dual: Dual,
     entries: LargeEntries | None,
-    clock: Clock,
+    clock: Budget,
     *,
     slack: float,
     rank: int = 1,
@@ -107,7 +107,7 @@ def _blend(first: Floats, second: Floats) -> Floats:
 
 
 def _with_cross_rows(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats, clock: Budget
 ) -> tuple[SplitProof, Floats]:
     """Improve on soft thresholding in the heaviest rows; also return each row's weight."""
     pull = np.zeros(operator.size)
@@ -122,7 +122,7 @@ def _with_cross_rows(
 
 
 def _needed_level(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, room: Floats, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, room: Floats, clock: Budget
 ) -> float:
     """The top eigenvalue of the block once the outside is eliminated. Any higher level leaves the
     outside more room, so the larger of this and the present level will check."""

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats
 
 _STEPS = 30
 _ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
 
 
-def quietest_rows(rows: Floats, box: Floats, metric: Floats, clock: Clock) -> Floats:
+def quietest_rows(rows: Floats, box: Floats, metric: Floats, clock: Budget) -> Floats:
     """For each row s, the point m of the box ``s +- box`` that makes ``m' metric m`` small.
 
     `metric` has its eigenvalues in (0, 1]. It weighs most the directions in which the block has

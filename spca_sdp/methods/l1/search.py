@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats
-from spca_sdp.methods.l1_ascent import L1Program, Point, cheap_starts, start_sizes
-from spca_sdp.methods.l1_bound import VarianceCurves
+from spca_sdp.methods.l1.ascent import L1Program, Point, cheap_starts, start_sizes
+from spca_sdp.methods.l1.bound import VarianceCurves
 
 _BOUND_TOL, _LOOSEST_TOL = 1e-3, 0.1
 _SEARCH_ROUNDS = 3
@@ -117,7 +117,7 @@ class L1Search:
             self._starts.append(start)
         return start
 
-    def _note_hurry(self, clock: Clock) -> None:
+    def _note_hurry(self, clock: Budget) -> None:
         self._hurried |= clock.expired()
 
 

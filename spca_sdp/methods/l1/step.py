@@ -12,13 +12,13 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_number, require_memory
-from spca_sdp._clock import Clock
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift
-from spca_sdp.relaxation.scs import run_scs
+from spca_sdp.relaxation.engines.scs import run_scs
 
 _BYTES_PER_PAIR = 32  # CVXPY compiles a parameter of length d in memory that grows as d^2
 _LONGEST_PARAMETER = 1000  # beyond this, the engine compiles each step with a constant instead
@@ -125,7 +125,7 @@ class ScsStep:
     """The step by SCS, made feasible and with exact zeros. It gives None if SCS has no answer."""
 
     def __init__(
-        self, size: int, penalty: float, radius: float, shift: float, clock: Clock
+        self, size: int, penalty: float, radius: float, shift: float, clock: Budget
     ) -> None:
         self._terms, self._radius, self._clock = (penalty, radius, shift), radius, clock
         self._gradient = cp.Parameter(size)

@@ -1,9 +1,9 @@
 """The public `relax`."""
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_number
-from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, warn
-from spca_sdp._threads import serial_blas
+from spca_sdp._threads import blas_threads
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.program import Program
@@ -54,7 +54,7 @@ def relax(
     >>> round(relaxation.upper_bound, 2), relaxation.converged
     (3.46, True)
     """
-    with Clock(time_limit, "relax") as clock, serial_blas():
+    with Budget(time_limit, "relax") as clock, blas_threads(serial=True):
         operator = operator_of(as_covariance(cov))
         program = Program.checked(operator, k, penalty, rank)
         tol = check_number("tol", tol, strict=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k
-from spca_sdp._clock import Clock
 from spca_sdp._linalg import EPS, largest, top_eigenpairs, with_standard_sign
 from spca_sdp._typing import Floats, Indices, Seed
 from spca_sdp.certificates import Certificate
@@ -16,9 +16,9 @@ from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import read_symmetric
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.methods import local_search
-from spca_sdp.methods.local_search import Fit
 from spca_sdp.results import Component, Relaxation
+from spca_sdp.rounding import local_search
+from spca_sdp.rounding.local_search import Fit
 
 _EIGENVECTORS, _ROWS, _DRAWS = 4, 4, 8
 _NEGLIGIBLE_LOADING = 1e-2  # relative to the largest; its share of the variance is below tol
@@ -124,7 +124,7 @@ def extract(
     operator, solution = operator_of(cov), Factored.read(cov, Z)
     k = chosen_k(solution.leading(), relaxation, k, cov.n_features)
     if refit:
-        best = refitted_candidates(operator, solution, k, np.random.default_rng(rng), Clock())[0]
+        best = refitted_candidates(operator, solution, k, np.random.default_rng(rng), Budget())[0]
     else:
         best = own_loadings(operator, solution, k)
     return rounded_component(cov, best, k, relaxation, polished=False)
@@ -140,7 +140,7 @@ def chosen_k(loadings: Floats, relaxation: Relaxation | None, k: Any, n_features
 
 
 def refitted_candidates(
-    operator: Operator, solution: Factored, k: int, rng: np.random.Generator, clock: Clock
+    operator: Operator, solution: Factored, k: int, rng: np.random.Generator, clock: Budget
 ) -> list[Fit]:
     """Each distinct candidate support, refitted, best first."""
     fits: dict[bytes, Fit] = {}

@@ -6,16 +6,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._budget import Budget, OutOfTimeError
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
-from spca_sdp.relaxation.engine import Solution, Task
+from spca_sdp.relaxation.engines.task import Solution, Task
 
 _INTERRUPTED = -5  # SCS takes Ctrl-C for itself, and reports it as this status
 _SETUP_SECONDS_PER_ENTRY = 1e-5  # compiling and factorising, which SCS's own limit leaves out
 
 
-def run_scs(problem: Any, eps: float, max_iterations: int, clock: Clock) -> tuple[Any, int]:
+def run_scs(problem: Any, eps: float, max_iterations: int, clock: Budget) -> tuple[Any, int]:
     """One SCS run, warm-started from the problem's last: CVXPY's `Solution`, and the iterations.
 
     The solution is None if SCS stopped with no usable values.
@@ -34,7 +34,7 @@ def run_scs(problem: Any, eps: float, max_iterations: int, clock: Clock) -> tupl
     return (solution if solution.status in cp.settings.SOLUTION_PRESENT else None), iterations
 
 
-def solve_scs(task: Task, clock: Clock) -> Solution:
+def solve_scs(task: Task, clock: Budget) -> Solution:
     size, program = len(task.S), task.program
     setup = _SETUP_SECONDS_PER_ENTRY * size**2 * min(program.rank, 2)
     if setup > clock.remaining + 0.2:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k
-from spca_sdp._clock import Clock
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
@@ -31,14 +31,14 @@ class Fit:
         return self.variance > other.variance + 1e-12 * (abs(other.variance) + 1)
 
 
-def refit(operator: Operator, support: Indices, clock: Clock | None = None) -> Fit:
+def refit(operator: Operator, support: Indices, clock: Budget | None = None) -> Fit:
     """The best unit vector on these features."""
     values, vectors = leading_eigenpairs(operator, 1, support, clock)
     return Fit(support, vectors[:, 0], float(values[0]))
 
 
 def local_search(
-    operator: Operator, fit: Fit, k: int, clock: Clock, seen: set[bytes] | None = None
+    operator: Operator, fit: Fit, k: int, clock: Budget, seen: set[bytes] | None = None
 ) -> Fit:
     """Climb by truncated power steps, additions and single exchanges until none helps.
 
@@ -60,7 +60,7 @@ def local_search(
     return fit
 
 
-def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock: Clock) -> Fit:
+def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock: Budget) -> Fit:
     gains = _top_of_pair(fit.variance, product, operator.diagonal)
     gains[fit.support] = -np.inf
     entering = largest(gains, min(_POOL, operator.size - len(fit.support)))
@@ -127,7 +127,7 @@ def polish(cov: CovarianceLike, component: Component) -> Component:
             f"but cov has n_features={cov.n_features}."
         )
     support = component.support if len(component.support) else largest(operator.diagonal, 1)
-    fit = local_search(operator, refit(operator, support), k, Clock())
+    fit = local_search(operator, refit(operator, support), k, Budget())
     certificate = component.certificate
     if certificate is not None and certificate.k != k:
         certificate = None

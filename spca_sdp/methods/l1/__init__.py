@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_k, check_number
-from spca_sdp._clock import Clock
 from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
-from spca_sdp.methods.l1_ascent import L1Program
-from spca_sdp.methods.l1_search import L1Search
-from spca_sdp.relaxation.l1_step import check_radius, concavity
+from spca_sdp.methods.l1.ascent import L1Program
+from spca_sdp.methods.l1.search import L1Search
+from spca_sdp.methods.l1.step import check_radius, concavity
 from spca_sdp.results import Component
 
 _SOLVERS = ("auto", "closed_form", "scs")
@@ -98,7 +98,7 @@ def l1_pca(
     >>> len(component.support), component.objective <= component.objective_bound
     (7, True)
     """
-    with Clock(time_limit, "l1_pca") as clock:
+    with Budget(time_limit, "l1_pca") as clock:
         cov = as_covariance(cov)
         if (k is None) == (penalty is None):
             given = "neither" if k is None else "both"

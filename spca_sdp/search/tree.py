@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._budget import Budget, OutOfTimeError
 from spca_sdp._typing import Indices
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.certificate import Path, Proof, proved_majorant, split_path
 from spca_sdp.certificates.majorant import Majorant
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.methods.local_search import Fit, local_search, refit
 from spca_sdp.relaxation.bracket import allowance
+from spca_sdp.relaxation.engines.weighted import WeightedIterate
 from spca_sdp.relaxation.fallbacks import spectral_proof
-from spca_sdp.relaxation.weighted import WeightedIterate
+from spca_sdp.rounding.local_search import Fit, local_search, refit
 
 MAX_BYTES, MAX_LEAVES = 2**30, 50_000
 
@@ -29,7 +29,7 @@ class Incumbent:
         self.operator, self.k, self._tol = operator, k, tol
         self._accept(fit)
 
-    def offer(self, support: Indices, clock: Clock) -> Fit:
+    def offer(self, support: Indices, clock: Budget) -> Fit:
         """Refit on this support, and search from there if it comes close. Returns the refit."""
         fit = found = refit(self.operator, support, clock)
         close = fit.variance >= self.fit.variance - 0.01 * abs(self.fit.variance)
@@ -85,7 +85,7 @@ class Tree(ABC):
     def _bound_cheaply(self, node: Node) -> None:
         """Called on each new node. It may declare the node solved."""
 
-    def _solve(self, node: Node, clock: Clock) -> None:  # noqa: B027
+    def _solve(self, node: Node, clock: Budget) -> None:  # noqa: B027
         """Called once an unsolved node has the highest bound in the tree."""
 
     @property
@@ -101,7 +101,7 @@ class Tree(ABC):
     def full(self) -> bool:
         return self._bytes > MAX_BYTES or len(self._open) + len(self._closed) > MAX_LEAVES
 
-    def step(self, clock: Clock) -> None:
+    def step(self, clock: Budget) -> None:
         """Solve, split or settle the node with the highest bound."""
         node = heapq.heappop(self._open)[2]
         self._bytes -= node.n_bytes()
@@ -130,7 +130,7 @@ class Tree(ABC):
             return np.delete(np.arange(self.operator.size), excluded)
         return None
 
-    def _settle(self, node: Node, support: Indices, clock: Clock) -> None:
+    def _settle(self, node: Node, support: Indices, clock: Budget) -> None:
         proof = spectral_proof(self.incumbent.offer(support, clock).variance, support)
         node.offer(proof, proved_majorant(proof, self.operator, None, clock), self.k)
         self._file(node, final=True)

@@ -8,23 +8,23 @@ from contextlib import suppress
 
 import numpy as np
 
-from spca_sdp._clock import Clock, OutOfTimeError
+from spca_sdp._budget import Budget, OutOfTimeError
 from spca_sdp._linalg import largest
 from spca_sdp.certificates.certificate import proved_majorant, split_path
 from spca_sdp.certificates.frobenius import MAX_FROBENIUS_K, FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entries import EntryCache
-from spca_sdp.methods.tree import Incumbent, Node, Tree
 from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.node_bound import MAX_WEIGHTED_SIZE, first_iterate, weighted_rounds
 from spca_sdp.relaxation.start import Start, working_set_size
 from spca_sdp.results import relative_gap
+from spca_sdp.search.tree import Incumbent, Node, Tree
 
 _WORK_PER_FEATURE = 2  # a weighted round costs about this many cheap steps for each feature
 _FROBENIUS_ENTRIES = 500_000
 
 
-def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Clock) -> Tree:
+def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Budget) -> Tree:
     """Go on from a solved basic SDP, and return the tree that finished, or else the tighter one."""
     weighted = WeightedTree(incumbent, bracket, cache, clock)
     trees: list[Tree] = [weighted]
@@ -43,7 +43,7 @@ def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Clo
 
 
 class FrobeniusTree(Tree):
-    def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float, clock: Clock) -> None:
+    def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float, clock: Budget) -> None:
         operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
         all_fit = operator.size**2 <= 2 * _FROBENIUS_ENTRIES
         entries = cache.down_to(0.0 if all_fit else rho, clock)
@@ -71,12 +71,12 @@ class WeightedTree(Tree):
     frobenius: FrobeniusTree | None = None
 
     def __init__(
-        self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache, clock: Clock
+        self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache, clock: Budget
     ) -> None:
         operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
         self._cache, self.rho = cache, float(bracket.majorant.weights.max())
         self._diagonal = DiagonalProof()
-        self._variances = proved_majorant(self._diagonal, operator, None, Clock())
+        self._variances = proved_majorant(self._diagonal, operator, None, Budget())
         root = Node((), np.inf, bracket.proof, (bracket.proof, bracket.majorant))
         if 1.5 * k <= MAX_WEIGHTED_SIZE and not clock.expired():
             root.iterate = first_iterate(operator, Start(fit.support, fit.loadings), k, self.rho)
@@ -90,7 +90,7 @@ class WeightedTree(Tree):
         if self.frobenius is not None:
             self.frobenius.tighten(node)
 
-    def _solve(self, node: Node, clock: Clock) -> None:
+    def _solve(self, node: Node, clock: Budget) -> None:
         if node.iterate is None:
             return
         operator, incumbent = self.operator, self.incumbent

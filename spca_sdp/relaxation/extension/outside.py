@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import LargeEntries
@@ -42,7 +42,7 @@ class Graph:
 
 
 def with_scaling(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, pull: Floats, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, pull: Floats, clock: Budget
 ) -> tuple[SplitProof, Floats]:
     """Choose Gershgorin's scaling v, and return it also as each feature's urgency.
 
@@ -68,7 +68,7 @@ def with_scaling(
 
 
 def top_of_outside(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Clock
+    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Budget
 ) -> tuple[float, Floats]:
     """An estimate, from below, of the top eigenvalue of N with its signs, and the eigenvector."""
     outside = proof.outside(operator.size)

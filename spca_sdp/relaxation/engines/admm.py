@@ -8,20 +8,20 @@ import math
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
-from spca_sdp.relaxation.anderson import Anderson
-from spca_sdp.relaxation.engine import Solution, Task
+from spca_sdp.relaxation.engines.anderson import Anderson
+from spca_sdp.relaxation.engines.projection import FantopeProjector
+from spca_sdp.relaxation.engines.task import Solution, Task
 from spca_sdp.relaxation.program import Primal
-from spca_sdp.relaxation.projection import FantopeProjector
 
 OVER_RELAXATION = 1.6
 _CHECK_EVERY = 5
 _SINGLE_PRECISION_SIZE = 200
 
 
-def solve_admm(task: Task, clock: Clock) -> Solution:
+def solve_admm(task: Task, clock: Budget) -> Solution:
     program, size = task.program, len(task.S)
     scale = float(np.abs(task.S).max()) or 1.0
     magnitude = max(abs(float(np.vdot(task.S, task.Z))) / program.rank, scale)

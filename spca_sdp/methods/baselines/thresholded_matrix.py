@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import soft_threshold, top_eigenpair, top_eigenpairs
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.operators import Operator
@@ -35,7 +35,7 @@ def thresholded_eigenpair(operator: Operator, noise: float, level: float) -> Eig
     if operator.size <= _DENSE_SIZE:
         excess = operator.principal(np.arange(operator.size)) - noise * np.eye(operator.size)
         return Eigenpair(*top_eigenpair(soft_threshold(excess, level)))
-    with Clock(None, "covariance_thresholding") as clock:
+    with Budget(None, "covariance_thresholding") as clock:
         matrix = _ThresholdedMatrix(operator, noise, level, clock)
         start = np.random.default_rng(0).standard_normal((operator.size, 16))
         if not matrix.recomputed:
@@ -50,7 +50,7 @@ def thresholded_eigenpair(operator: Operator, noise: float, level: float) -> Eig
 class _ThresholdedMatrix:
     """Holds the strict upper triangle, with the features in order of falling variance."""
 
-    def __init__(self, operator: Operator, noise: float, level: float, clock: Clock) -> None:
+    def __init__(self, operator: Operator, noise: float, level: float, clock: Budget) -> None:
         size, self._level, self._clock = operator.size, level, clock
         self._order = np.argsort(-operator.envelope, kind="stable")
         self._read = operator.tiles(self._order, fast=True)[0]

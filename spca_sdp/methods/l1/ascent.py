@@ -6,14 +6,14 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import starting_features, truncated_power_steps
 from spca_sdp.covariance.spectrum import leading_eigenpairs
-from spca_sdp.methods.local_search import refit
-from spca_sdp.relaxation.l1_step import ScsStep, closed_form_step
+from spca_sdp.methods.l1.step import ScsStep, closed_form_step
+from spca_sdp.rounding.local_search import refit
 
 _MAX_STEPS = 10_000
 _TRIAL_STEPS, _FINALISTS = 15, 3
@@ -51,7 +51,7 @@ class L1Program:
     penalty: float
     radius: float
     shift: float
-    clock: Clock
+    clock: Budget
     use_scs: bool = False
 
     def point(self, x: Floats) -> Point:
@@ -121,7 +121,7 @@ class L1Program:
         return point
 
 
-def cheap_starts(operator: Operator, sizes: Sequence[int], clock: Clock) -> list[Floats]:
+def cheap_starts(operator: Operator, sizes: Sequence[int], clock: Budget) -> list[Floats]:
     """The largest variance; dense PCA; diagonal thresholding and truncated power at each size."""
     starts = [scatter(operator, largest(operator.diagonal, 1), np.ones(1))]
     starts.append(leading_eigenpairs(operator, clock=clock)[1][:, 0])

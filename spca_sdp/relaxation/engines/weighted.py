@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._clock import Clock
+from spca_sdp._budget import Budget
 from spca_sdp._linalg import top_eigenpair
 from spca_sdp._typing import Floats, Indices, Mask
-from spca_sdp.relaxation.admm import OVER_RELAXATION
-from spca_sdp.relaxation.anderson import Anderson
-from spca_sdp.relaxation.engine import Dual
-from spca_sdp.relaxation.projection import FantopeProjector
+from spca_sdp.relaxation.engines.admm import OVER_RELAXATION
+from spca_sdp.relaxation.engines.anderson import Anderson
+from spca_sdp.relaxation.engines.projection import FantopeProjector
+from spca_sdp.relaxation.engines.task import Dual
 
 _CHECK_EVERY, _MAX_ITERATIONS = 10, 400
 
@@ -77,7 +77,7 @@ class WeightedTask:
 
 
 def solve_weighted(
-    task: WeightedTask, guess: WeightedIterate, clock: Clock
+    task: WeightedTask, guess: WeightedIterate, clock: Budget
 ) -> tuple[Dual, WeightedIterate]:
     """Iterate until it is clear on which side of the target the bound will end."""
     size = len(task.S)

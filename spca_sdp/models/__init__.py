@@ -1,0 +1,1 @@
+"""Every CVXPY formulation: plain problems to read, extend and solve."""
