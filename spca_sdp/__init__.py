@@ -21,10 +21,10 @@ from spca_sdp.methods.baselines.diagonal_thresholding import diagonal_thresholdi
 from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import certify, exact_pca
 from spca_sdp.methods.l1 import l1_pca
-from spca_sdp.methods.l1.step import formulate_l1
 from spca_sdp.methods.relax import relax
 from spca_sdp.methods.sdp import sdp_pca
 from spca_sdp.methods.subspace import extract_subspace, sdp_subspace
+from spca_sdp.models.l1 import formulate_l1
 from spca_sdp.models.sdp import formulate, formulate_weighted
 from spca_sdp.results import Component, Relaxation, Subspace
 from spca_sdp.rounding.extraction import extract

@@ -1,22 +1,55 @@
-"""The time budget of one call, which also keeps its progress line alive."""
+"""The time and work that one call may use, and the reasons for which it stops.
 
-import copy
+A public call opens one `Budget`, and the code below it asks through the functions here. Cheap
+answers and proofs come first, so a solve may be abandoned wherever it asks.
+"""
+
 import math
 import time
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
 
 from spca_sdp._checks import check_number
-from spca_sdp._reporting import progress_bar
+from spca_sdp._reporting import ConvergenceWarning, progress_bar, warn
 
 FLOPS = 3e10  # a cautious rate, used only to skip a step that cannot be cut short and would overrun
+OVERTIME = 0.3  # seconds past the limit in which what has been found may still be put to use
 
 
-class OutOfTimeError(Exception):
-    """Abandons a step that has no partial result. It never reaches the user."""
+class StopReason(StrEnum):
+    """Why a solve ended. Each member equals its text, as in ``stop_reason == "time_limit"``."""
+
+    CONVERGED = "converged"
+    TIME_LIMIT = "time_limit"
+    WORK_LIMIT = "work_limit"
+    SIZE_LIMIT = "size_limit"
+    STALLED = "stalled"
+
+
+class Stop(NamedTuple):
+    """A reason, with the cause and the remedy that a warning would give."""
+
+    reason: StopReason
+    advice: str
+
+    def warn(self, shortfall: str) -> None:
+        if self.reason != StopReason.CONVERGED:
+            warn(f"{shortfall}: {self.advice}. The bounds still hold.", ConvergenceWarning)
+
+
+CONVERGED = Stop(StopReason.CONVERGED, "")
+OUT_OF_TIME = Stop(StopReason.TIME_LIMIT, "the time limit ran out. Raise time_limit, or raise tol")
+
+
+class ExhaustedError(Exception):
+    """Abandons a step that the budget does not allow. It never reaches the user."""
 
 
 class Budget:
-    """Counts down `time_limit` seconds. Inside a `with` block it shows progress on long work."""
+    """Counts down `time_limit` seconds. With a `description`, it shows progress on long work."""
 
     def __init__(self, time_limit: float | None = None, description: str = "") -> None:
         unlimited = time_limit is None or time_limit == math.inf
@@ -26,35 +59,56 @@ class Budget:
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        self._bar = progress_bar(
-            self._description, bar_format="{desc}: {elapsed}{postfix}", miniters=0
-        )
+        if self._description:
+            layout = "{desc}: {elapsed}{postfix}"
+            self._bar = progress_bar(self._description, bar_format=layout, miniters=0)
+        self._token = _CURRENT.set(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._bar.close()
+        _CURRENT.reset(self._token)
+        if self._bar is not None:
+            self._bar.close()
 
     @property
     def remaining(self) -> float:
-        return max(self._end - time.perf_counter(), 0.0)
+        """In seconds, and negative once the limit has passed."""
+        return self._end - time.perf_counter()
 
     def expired(self) -> bool:
         if self._bar is not None:
             self._bar.update(0)
-        return time.perf_counter() >= self._end
+        return self.remaining <= 0
 
-    def require(self, seconds: float = 0.0) -> None:
-        """Raise `OutOfTimeError` unless more than `seconds` are left."""
-        if self.expired() or self.remaining < seconds:
-            raise OutOfTimeError
 
-    def portion(self, fraction: float, grace: float = 0.0) -> Self:
-        """A clock that ends after `fraction` of the time left, plus `grace` seconds."""
-        part = copy.copy(self)
-        now = time.perf_counter()
-        part._end = min(now + fraction * (self._end - now), self._end) + grace
-        return part
+_CURRENT = ContextVar("budget", default=Budget())  # noqa: B039  (it has no limit, so never changes)
 
-    def report(self, status: str) -> None:
-        if self._bar is not None:
-            self._bar.set_postfix_str(status, refresh=False)
+
+def expired() -> bool:
+    return _CURRENT.get().expired()
+
+
+def seconds_left() -> float:
+    return max(_CURRENT.get().remaining, 0.0)
+
+
+def require(seconds: float = 0.0) -> None:
+    """Abandon the present step if the budget is used up, or if `seconds` would overrun it."""
+    if expired() or seconds_left() + OVERTIME < seconds:
+        raise ExhaustedError
+
+
+def report(status: str) -> None:
+    if (bar := _CURRENT.get()._bar) is not None:
+        bar.set_postfix_str(status, refresh=False)
+
+
+@contextmanager
+def overtime() -> Iterator[None]:
+    """A block that may run a moment past the limit."""
+    budget = _CURRENT.get()
+    end, budget._end = budget._end, budget._end + OVERTIME
+    try:
+        yield
+    finally:
+        budget._end = end

@@ -42,9 +42,13 @@ def collected() -> Iterator[list[Notice]]:
         _NOTICES.reset(token)
 
 
+def collecting() -> bool:
+    return _NOTICES.get() is not None
+
+
 class _InCollectingThread(type):
     def __subclasscheck__(cls, category: type) -> bool:
-        return _NOTICES.get() is not None
+        return collecting()
 
 
 class _Collected(Warning, metaclass=_InCollectingThread):
@@ -67,7 +71,7 @@ class _Diversion:
                 self._show, warnings.showwarning = warnings.showwarning, self
 
     def __call__(self, message: Any, category: Any, *place: Any, **more: Any) -> None:
-        if _NOTICES.get() is None:
+        if not collecting():
             return self._show(message, category, *place, **more)
         warn(str(message), category)
 

@@ -21,7 +21,7 @@ from spca_sdp.analysis.selection import choose_k
 from spca_sdp.covariance import Covariance
 from spca_sdp.covariance.inputs import plain_table
 from spca_sdp.methods.registry import Method, resolve
-from spca_sdp.storage import Writer, decode
+from spca_sdp.storage.records import RECORDS, Writer, decode
 
 _PICKLE_VERSION = 1
 _INPUT = {"accept_sparse": ("csr", "csc"), "dtype": np.float64}
@@ -186,7 +186,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return default_k(n_features) if self.k is None and self.penalty is None else self.k
 
     def _options(self, budget: Budget) -> dict[str, Any]:
-        left = None if self.time_limit is None else budget.remaining
+        left = None if self.time_limit is None else max(budget.remaining, 0.0)
         given = {"penalty": self.penalty, "time_limit": left}
         options: dict[str, Any] = {"method": self.method, "polish": self.polish}
         if resolve(self.method).seeded:
@@ -216,8 +216,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         state = {**super().__getstate__(), "format_version": _PICKLE_VERSION}
         if (result := state.get("decomposition_")) is not None:
             writer = Writer()
-            # That format would turn a user's own subclass of Component into text.
-            encoded = [e if isinstance(e := writer.encode(pc), dict) else pc for pc in result]
+            # That format has no record for a user's own subclass of Component.
+            known = [kind for kind, _ in RECORDS.values()]
+            encoded = [writer.encode(pc) if type(pc) in known else pc for pc in result]
             header = {"result": encoded, "objects": writer.objects}
             state["decomposition_"] = (header, writer.arrays, result.total_variance)
         return state

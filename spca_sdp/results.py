@@ -7,12 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from spca_sdp._budget import StopReason
 from spca_sdp._checks import require_memory
 from spca_sdp._linalg import with_standard_sign
 from spca_sdp._typing import Floats, Indices
-from spca_sdp.certificates import Certificate
-from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.certificates import Certificate, door
+from spca_sdp.certificates.answers import require_answer, require_bound
+from spca_sdp.certificates.certificate import HUGE, passes
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import Names
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.problem import Problem
 
 
 def relative_gap(value: float, upper_bound: float) -> float:
@@ -23,7 +28,50 @@ def relative_gap(value: float, upper_bound: float) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Component:
+class _Result:
+    converged: bool = True
+    _short_of: str = "stalled"  # why it did not converge; results of older releases do not say
+
+    @property
+    def stop_reason(self) -> StopReason:
+        """Equal to "converged", "time_limit", "work_limit", "size_limit" or "stalled"."""
+        return StopReason("converged" if self.converged else self._short_of)
+
+    @staticmethod
+    def _ending(reason: StopReason) -> dict[str, Any]:
+        return {} if reason == "converged" else {"converged": False, "_short_of": reason.value}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Loadings(_Result):
+    """Loadings with the problem that they answer, and perhaps a bound on it."""
+
+    loadings: Floats
+    k: int
+    upper_bound: float | None = None
+    certificate: Certificate | None = None
+    feature_names: Names = None
+
+    @property
+    def _problem(self) -> Problem:
+        rank, size = np.atleast_2d(self.loadings).shape
+        return Problem(size, self.k, rank)
+
+    def verify(self, cov: CovarianceLike) -> bool:
+        """Check the whole result on `cov`, without any solver.
+
+        True means that the loadings are feasible, that the variance is theirs, and that
+        `upper_bound` is proved for this problem. A result with no bound gives False.
+        """
+        operator = operator_of(as_covariance(cov))
+        return passes(lambda: self._require(operator))
+
+    def _require(self, operator: Operator) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Component(_Loadings):
     """A sparse principal component.
 
     Attributes
@@ -39,7 +87,7 @@ class Component:
         No unit vector with at most `k` non-zeros has more variance on this covariance. None
         where the method proves no bound.
     converged : bool
-        False if the method stopped short of what it was asked for.
+        False if the method stopped short of what it was asked for. `stop_reason` says why.
     polished : bool
         Whether local search was applied.
     certificate : Certificate or None
@@ -47,14 +95,8 @@ class Component:
     feature_names : tuple or None
     """
 
-    loadings: Floats
-    k: int
     variance: float
-    upper_bound: float | None = None
-    converged: bool = True
     polished: bool = False
-    certificate: Certificate | None = None
-    feature_names: Names = None
     _fingerprint: str = ""  # of the covariance that the certificate was checked on
 
     @classmethod
@@ -66,6 +108,7 @@ class Component:
         *,
         k: int,
         certificate: Certificate | None = None,
+        stop_reason: StopReason = StopReason.CONVERGED,
         **fields: Any,
     ) -> Self:
         """The component with these non-zero loadings, signed by convention and measured."""
@@ -82,8 +125,20 @@ class Component:
             certificate=certificate,
             feature_names=cov.feature_names,
             _fingerprint="" if certificate is None else operator.fingerprint,
-            **fields,
+            **(cls._ending(stop_reason) | fields),
         )
+
+    def _require(self, operator: Operator) -> None:
+        rows = door.array(self.loadings, (operator.size,))[None]
+        variances = np.array([door.number(self.variance, -HUGE, HUGE)])
+        require_answer(operator, self._problem, rows, variances, self.upper_bound)
+        require_bound(operator, self._problem, self.upper_bound, self.certificate)
+
+    def _evidence_on(self, cov: Covariance, problem: Problem) -> Certificate | None:
+        """The certificate, if it bounds this problem on this covariance."""
+        claim, known = self.certificate, self._fingerprint == operator_of(cov).fingerprint
+        fits = claim is not None and claim._problem.covers(problem) and (known or claim.verify(cov))
+        return claim if fits else None
 
     @property
     def support(self) -> Indices:
@@ -108,7 +163,7 @@ class Component:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Subspace:
+class Subspace(_Loadings):
     """Orthonormal loadings that share at most `k` features.
 
     Attributes
@@ -125,13 +180,11 @@ class Subspace:
     feature_names : tuple or None
     """
 
-    loadings: Floats
-    k: int
     variances: Floats
-    upper_bound: float | None = None
-    converged: bool = True
-    certificate: Certificate | None = None
-    feature_names: Names = None
+
+    def _require(self, operator: Operator) -> None:
+        require_answer(operator, self._problem, self.loadings, self.variances, self.upper_bound)
+        require_bound(operator, self._problem, self.upper_bound, self.certificate)
 
     @property
     def support(self) -> Indices:
@@ -156,7 +209,7 @@ class Subspace:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Relaxation:
+class Relaxation(_Result):
     """A solution of the SDP, whose optimal value lies between the two bounds.
 
     Attributes
@@ -182,7 +235,6 @@ class Relaxation:
     active: Indices
     lower_bound: float
     upper_bound: float
-    converged: bool
     solver: str
     certificate: Certificate
     eigenvalue_bound: float

@@ -16,7 +16,7 @@ from spca_sdp import (
     metrics,
     truncated_power,
 )
-from spca_sdp.covariance import operator_of
+from spca_sdp.covariance import operator_of, tiles
 from spca_sdp.methods.baselines import thresholded_matrix
 
 SPARSE_METHODS = [diagonal_thresholding, covariance_thresholding, truncated_power]
@@ -119,7 +119,9 @@ def test_covariance_thresholding_is_the_textbook_recipe(d, options):
 @pytest.mark.parametrize("room", [0, 300, 10**6])
 @pytest.mark.parametrize("level", [0.0, 0.4, 2.0])
 def test_the_threshold_is_kept_however_few_entries_can_be_stored(room, level, monkeypatch):
-    for name, value in {"_MAX_STORED": room, "_DENSE_SIZE": 0, "_TILE": 64}.items():
+    monkeypatch.setattr(tiles, "ROWS", 32)
+    monkeypatch.setattr(tiles, "COLUMNS", 64)
+    for name, value in {"_MAX_STORED": room, "DENSE_SIZE": 0}.items():
         monkeypatch.setattr(thresholded_matrix, name, value)
     rng = np.random.default_rng(0)
     X = rng.standard_normal((20, 300)) * np.exp(rng.standard_normal(300) / 2)
@@ -129,9 +131,9 @@ def test_the_threshold_is_kept_however_few_entries_can_be_stored(room, level, mo
         operator, 1 / operator.unit, level / operator.unit
     )
     values, vectors = np.linalg.eigh(soft(cov.to_dense() - np.eye(300), level))
-    assert top.converged
-    assert top.value * operator.unit == pytest.approx(values[-1], rel=1e-5)
-    assert metrics.error(top.vector, vectors[:, -1]) < 1e-3
+    assert top.residual <= thresholded_matrix.ACCURATE
+    assert top.values[0] * operator.unit == pytest.approx(values[-1], rel=1e-5)
+    assert metrics.error(top.vectors[:, 0], vectors[:, -1]) < 1e-3
 
 
 def test_covariance_thresholding_says_when_it_stops_short(monkeypatch):

@@ -11,12 +11,12 @@ from scipy import sparse
 
 import spca_sdp
 from spca_sdp import Covariance, datasets, exact_pca, load, relax, sdp_pca
-from spca_sdp._budget import Budget
 from spca_sdp.certificates import Leaf
-from spca_sdp.certificates.certificate import covers_every_support, proved_majorant
+from spca_sdp.certificates.checker import covers_every_support, proved_majorant
 from spca_sdp.certificates.frobenius import FrobeniusBound, FrobeniusProof
 from spca_sdp.covariance import operator_of
 from spca_sdp.covariance.entries import large_entries
+from spca_sdp.problem import Problem
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +107,10 @@ def test_whatever_passes_the_check_is_a_true_bound(seed):
         scaling=rng.uniform(0.5, 2, 55),
         signed=rng.choice(outside, rng.choice([0, 20, 55]), replace=False),
     )
-    entries, low, high = large_entries(operator, proof.rho, Budget()), -2.0, 100.0
+    entries, low, high = large_entries(operator, proof.rho), -2.0, 100.0
     for _ in range(30):
         middle = (low + high) / 2
-        if proved_majorant(replace(proof, level=middle), operator, entries, Budget()):
+        if proved_majorant(replace(proof, level=middle), operator, Problem(60, 3), entries):
             high = middle
         else:
             low = middle
@@ -121,7 +121,7 @@ def test_whatever_passes_the_check_is_a_true_bound(seed):
     M = S - np.clip(S, -box, box)
     np.fill_diagonal(M, S.diagonal() - weights)
     M[np.ix_(proof.active, proof.active)] = proof.block
-    majorant = proved_majorant(replace(proof, level=high), operator, entries, Budget())
+    majorant = proved_majorant(replace(proof, level=high), operator, Problem(60, 3), entries)
     assert np.linalg.eigvalsh(M)[-1] <= majorant.level
     assert np.all(np.abs(M - S) <= np.sqrt(np.outer(majorant.weights, majorant.weights)))
 
@@ -135,10 +135,10 @@ def test_the_frobenius_bound_holds_at_any_node(kind):
         k, order = int(rng.integers(1, 5)), rng.permutation(14)
         included, excluded, free = np.split(order, np.cumsum(rng.integers([k + 1, 6])))
         proof = FrobeniusProof(rng.uniform(-0.5, 1), rng.choice([0, 0.1, 0.4]))
-        bounds = FrobeniusBound(proof, operator, large_entries(operator, 0.0, Budget()), k)
+        bounds = FrobeniusBound(proof, operator, large_entries(operator, 0.0), k)
         supports = [[*included, *rest] for rest in combinations(free, k - len(included))]
         optimum = max(np.linalg.eigvalsh(S[np.ix_(T, T)])[-1] for T in supports)
-        assert optimum <= bounds.sparse_bound(k, included, excluded)
+        assert optimum <= bounds.bound(Problem(14, k), included, excluded)
 
 
 def test_a_tree_needs_every_leaf_and_every_leaf_its_own_proof(tree):
@@ -173,7 +173,9 @@ def test_covering(paths, covers):
 def test_the_checker_imports_no_solver():
     for module in Path(spca_sdp.certificates.__file__).parent.glob("*.py"):
         imports = [line for line in module.read_text().splitlines() if "import " in line]
-        assert not [line for line in imports if any(map(line.count, ("cvxpy", "relax", "methods")))]
+        assert not [
+            line for line in imports if any(map(line.count, ("cvxpy", "relaxation", "methods")))
+        ]
 
 
 def test_importing_the_package_loads_no_plotting_or_scikit_learn():

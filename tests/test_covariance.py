@@ -10,7 +10,7 @@ from problems import best_variance
 from scipy import sparse
 
 from spca_sdp import Covariance, SparsePCA, formulate, sdp_pca
-from spca_sdp._budget import Budget, OutOfTimeError
+from spca_sdp._budget import Budget, ExhaustedError
 from spca_sdp.covariance import operator_of, operators
 from spca_sdp.covariance.entries import large_entries
 
@@ -145,13 +145,13 @@ def test_the_pass_misses_no_entry_and_understates_none(form, fast, limit):
     X = table(15, 1700) * np.random.default_rng(1).uniform(0.2, 1, 1700)
     operator = operator_of(Covariance.from_data(form(X)))
     S = np.abs(operator.principal(np.arange(1700)))
-    entries = large_entries(operator, 0.15, Budget(), fast=fast, limit=limit)
+    entries = large_entries(operator, 0.15, fast=fast, limit=limit)
 
     assert 0 < len(entries.values) <= limit
-    assert (entries.level > 0.15) == (limit == 500)
+    assert (entries.threshold > 0.15) == (limit == 500)
     assert np.all(np.abs(entries.values) >= S[entries.rows, entries.columns] - 1e-14)
     S[entries.rows, entries.columns] = S[entries.columns, entries.rows] = 0
-    assert np.triu(S, 1).max() <= entries.level + 1e-14
+    assert np.triu(S, 1).max() <= entries.threshold + 1e-14
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -175,8 +175,8 @@ def test_a_slow_submatrix_is_read_in_pieces_and_heeds_the_clock(form, step, monk
     block = operator.principal(indices)
     assert np.array_equal(block, block.T)
     assert_allclose(block * operator.unit, np.cov(X[:, indices].T), atol=1e-12)
-    with pytest.raises(OutOfTimeError):
-        operator.principal(indices, Budget(0))
+    with pytest.raises(ExhaustedError), Budget(0):
+        operator.principal(indices)
 
 
 @pytest.mark.parametrize("form", ["tall", "wide", "sparse", "matrix"])

@@ -18,11 +18,10 @@ from spca_sdp import (
 )
 from spca_sdp._budget import Budget
 from spca_sdp.covariance import operator_of
+from spca_sdp.covariance.fit import refit
+from spca_sdp.relaxation.engines import ENGINES, solve_admm
 from spca_sdp.relaxation.engines.weighted import WeightedTask, solve_weighted
-from spca_sdp.relaxation.node_bound import first_iterate
-from spca_sdp.relaxation.start import Start
-from spca_sdp.relaxation.working_set import ENGINES, solve_admm
-from spca_sdp.rounding.local_search import refit
+from spca_sdp.relaxation.weighted import root_iterate
 from spca_sdp.search import branch_and_bound, tree
 
 
@@ -73,7 +72,7 @@ def test_a_best_support_outside_the_first_working_set(seed, monkeypatch, either_
     # Deny the search the basic SDP's answer, so that it has to find the block by itself.
     monkeypatch.setattr(
         "spca_sdp.methods.exact.round_relaxation",
-        lambda solver, *_: refit(solver.operator, decoy),
+        lambda solver, *_, **__: refit(solver.operator, decoy),
     )
     component = exact_pca(S, 3)
     assert list(component.support) == list(hidden)
@@ -104,10 +103,9 @@ def test_the_weighted_engine_agrees_with_its_cvxpy_model(kind):
     assert best_variance(cov.to_dense(), k) - 1e-6 <= value <= relax(cov, k).upper_bound + 1e-6
 
     operator, start = operator_of(cov), sdp_pca(cov, k)
-    guess = first_iterate(operator, Start(start.support, start.loadings[start.support]), k, 0.1)
-    S, nothing = operator.principal(guess.active), np.zeros(12)
-    task = WeightedTask(S, nothing > 0, k, nothing, 0.0, value / operator.unit)
-    bound = solve_weighted(task, guess, Budget())[0].value * operator.unit
+    guess, nothing = root_iterate(operator, refit(operator, start.support), k, 0.1), np.zeros(12)
+    task = WeightedTask(nothing > 0, k, nothing, 0.0, value / operator.unit)
+    bound = solve_weighted(task, guess)[0].value * operator.unit
     assert value - 1e-6 <= bound <= value * 1.002
 
 

@@ -10,7 +10,7 @@ from problems import KINDS, best_variance, hidden_block, random_covariance
 
 from spca_sdp import ConvergenceWarning, Covariance, datasets, extract, formulate, relax
 from spca_sdp.covariance import entries
-from spca_sdp.relaxation import working_set
+from spca_sdp.relaxation import engines
 
 ENGINES = pytest.mark.parametrize("solver", ["admm", "scs"])
 
@@ -132,7 +132,7 @@ def test_no_time_gives_one_warning_at_the_callers_line(solver):
 
 @pytest.mark.parametrize("options", [{"k": 8}, {"k": 200}, {"penalty": 0.01}])
 def test_a_problem_beyond_the_memory_limits_says_why(monkeypatch, options):
-    monkeypatch.setitem(working_set.ENGINES, "admm", (working_set.solve_admm, 60, 5000))
+    monkeypatch.setitem(engines.ENGINES, "admm", (engines.solve_admm, 60, 5000))
     monkeypatch.setitem(entries.large_entries.__kwdefaults__, "limit", 2000)
     cov = Covariance.from_data(np.random.default_rng(0).standard_normal((40, 600)))
     with pytest.warns(ConvergenceWarning, match="spreads over|too many covariances"):

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spca_sdp._budget import StopReason
 from spca_sdp._checks import check_count, check_flag, check_k
 from spca_sdp._reporting import warn
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.path import listed
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.variance import component_labels, variance_table
-from spca_sdp.certificates.certificate import diagonal_certificate
-from spca_sdp.certificates.split import no_features
+from spca_sdp.certificates import door
+from spca_sdp.certificates.certificate import HUGE, diagonal_certificate, passes
+from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.methods.registry import Method, resolve, run_method
+from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 
 _ROUNDING_MARGIN = 16  # deflation magnifies the rounding that was in S from the start
@@ -63,17 +67,24 @@ class Decomposition:
             remaining = _deflated(remaining, component)
         return remaining
 
+    @property
+    def stop_reason(self) -> StopReason:
+        """That of the first component that did not converge, or else "converged"."""
+        return next((pc.stop_reason for pc in self if not pc.converged), StopReason.CONVERGED)
+
     def verify(self, cov: CovarianceLike) -> bool:
-        """Check each bound on its own deflated problem. False if one fails, or has no proof."""
-        remaining = as_covariance(cov)
+        """Check the total, and each component as `Component.verify` does, on its own problem."""
+        whole = as_covariance(cov)
+        return passes(lambda: self._require(whole))
+
+    def _require(self, remaining: Covariance) -> None:
+        variances = remaining.diagonal()
+        error = door.number(self.total_variance, -HUGE, HUGE) - variances.sum()
+        door.require(abs(error) <= 1e-9 * np.abs(variances).sum())
+        door.require(type(self.components) in (tuple, list) and len(self) > 0)
         for component in self:
-            proof, bound = component.certificate, component.upper_bound
-            if proof is None or bound is None or bound < proof.bound or proof.k != component.k:
-                return False
-            if not proof.verify(remaining):
-                return False
+            Component._require(component, operator_of(remaining))
             remaining = _deflated(remaining, component)
-        return True
 
     def summary(self) -> pd.DataFrame:
         """One row for each component. `bound_for` names the problem that its bound is for."""
@@ -169,15 +180,21 @@ def sparse_components(
             remaining = following
             if (found := len(components)) < len(ks) and shares.overdue():
                 shares.cut_short(f"{found} of {len(ks)} components, and the others are all zero")
-                components += [_empty(remaining, rest, converged=False) for rest in ks[found:]]
+                components += [
+                    _empty(remaining, rest, StopReason.TIME_LIMIT) for rest in ks[found:]
+                ]
                 break
     if (found := len(components)) < len(ks):
-        cause = "No variance is left" if _used_up(remaining) else "The method found no variance"
+        cause, reason = "No variance is left", StopReason.CONVERGED
+        if not _used_up(remaining):
+            cause, reason = "The method found no variance", StopReason.STALLED
+            if leading_eigenpairs(operator_of(remaining))[0][0] <= 1e-12:
+                cause = "S has no positive variance in any direction"
         warn(
             f"{cause} after {found} of {len(ks)} components. "
             "The others have all-zero loadings and variance 0."
         )
-        components += [_empty(remaining, sparsity, converged=True) for sparsity in ks[found:]]
+        components += [_empty(remaining, sparsity, reason) for sparsity in ks[found:]]
     return Decomposition(tuple(components), float(cov.diagonal().sum()))
 
 
@@ -206,7 +223,7 @@ def _unit_length(component: Component, cov: Covariance) -> Component:
     length, support = np.linalg.norm(component.loadings), component.support
     if not 0 < length < 1 - 1e-9:
         return component
-    kept = {name: getattr(component, name) for name in ("k", "certificate", "converged")}
+    kept = {name: getattr(component, name) for name in ("k", "certificate", "stop_reason")}
     return Component._on_support(cov, support, component.loadings[support] / length, **kept)
 
 
@@ -227,11 +244,11 @@ def _used_up(cov: Covariance) -> bool:
     return bool(np.all(np.abs(np.triu(operator.gram(), 1)) <= np.outer(roots, roots)))
 
 
-def _empty(cov: Covariance, k: int | None, *, converged: bool) -> Component:
+def _empty(cov: Covariance, k: int | None, reason: StopReason) -> Component:
     """The zero vector, with the bound that the remaining variances prove."""
     k = k or 1
-    certificate = diagonal_certificate(operator_of(cov), k)
+    certificate = diagonal_certificate(operator_of(cov), Problem(cov.n_features, k))
     certificate = replace(certificate, bound=max(certificate.bound, 0.0))  # S may be negative
     return Component._on_support(
-        cov, no_features(), np.zeros(0), k=k, certificate=certificate, converged=converged
+        cov, NO_FEATURES, np.zeros(0), k=k, certificate=certificate, stop_reason=reason
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from spca_sdp._budget import Budget
-from spca_sdp._reporting import ConvergenceWarning, collected, progress_bar, warn
+from spca_sdp._reporting import ConvergenceWarning, collected, collecting, progress_bar, warn
 
 _GRACE = 0.6  # seconds past the time limit in which quick answers may still be finished
 
@@ -15,9 +15,10 @@ class Repeats:
 
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
-        self._clock = Budget(options.get("time_limit"))
-        self._hard_stop = self._clock.portion(1.0, grace=_GRACE)
-        self._due = 0.0  # what `_hard_stop` will read when the current solve's share is over
+        self._budget = Budget(options.get("time_limit"))
+        self._due = (
+            -math.inf
+        )  # the seconds that will be left when the current solve's share is over
         self._catcher = collected()
         self._done, self._shortfall = 0, ""
 
@@ -40,20 +41,20 @@ class Repeats:
         if self._done == self._count:
             raise StopIteration
         options = dict(self._options)
-        if math.isfinite(self._clock.remaining):
-            share = self._clock.remaining / (self._count - self._done)
+        if math.isfinite(self._budget.remaining):
+            share = max(self._budget.remaining, 0.0) / (self._count - self._done)
             options["time_limit"] = share = max(share - self._overhead(), 0.0)
-            self._due = self._hard_stop.remaining - share
+            self._due = self._budget.remaining - share
         self._bar.update(min(self._done, 1))
         self._done += 1
         return options
 
     def expired(self) -> bool:
-        return self._clock.expired() or self.overdue()
+        return self._budget.expired() or self.overdue()
 
     def overdue(self) -> bool:
         """Whether one more solve would end well past the limit, even with no time of its own."""
-        return self._hard_stop.remaining <= self._overhead()
+        return self._budget.remaining + _GRACE <= self._overhead()
 
     def cut_short(self, basis: str) -> None:
         """Say, in the one ConvergenceWarning, that the result rests on less than was asked for."""
@@ -61,7 +62,7 @@ class Repeats:
 
     def _overhead(self) -> float:
         """The seconds by which the last solve outlasted its share, as a deflation makes it do."""
-        return max(self._due - self._hard_stop.remaining, 0.0)
+        return max(self._due - self._budget.remaining, 0.0)
 
     def _warn_once(self) -> None:
         raised = self._caught
@@ -70,10 +71,9 @@ class Repeats:
             warn(self._shortfall, ConvergenceWarning)
         elif stopped:
             message = stopped[0]
-            if self._count > 1:
-                reason = message.rpartition("The first: ")[2]  # repeats can be nested
+            if self._count > 1 and not collecting():  # only the outermost call counts them
                 where = f"In {len(stopped)} of {self._count} {self._things}"
-                message = f"{where} a solve stopped early. The first: {reason}"
+                message = f"{where} a solve stopped early. The first: {message}"
             warn(message, ConvergenceWarning)
         for message, kind in dict.fromkeys(raised):
             if not issubclass(kind, ConvergenceWarning):

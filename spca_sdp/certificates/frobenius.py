@@ -7,14 +7,16 @@ features are fixed, which is just where the relaxations are slow to.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices, Mask
-from spca_sdp.certificates.proofs import require, require_numbers
+from spca_sdp.certificates import door
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.problem import Problem
 
 MAX_FROBENIUS_K = 50
 
@@ -25,6 +27,18 @@ class FrobeniusProof:
 
     shift: float
     rho: float
+
+    def admitted(self, size: int, ratio: float) -> Self:
+        return type(self)(door.number(self.shift) * ratio, door.number(self.rho, 0) * ratio)
+
+    def threshold(self, size: int) -> float:
+        return self.rho
+
+    def check(
+        self, operator: Operator, entries: LargeEntries, problem: Problem
+    ) -> "FrobeniusBound":
+        door.require(not problem.relaxed and problem.rank == 1)
+        return FrobeniusBound(self, operator, entries, problem.slots)
 
 
 class FrobeniusBound:
@@ -41,9 +55,7 @@ class FrobeniusBound:
         k: int,
         padding: float = 1.0,
     ) -> None:
-        require_numbers(proof.shift, proof.rho)
-        require(math.isfinite(proof.shift) and entries.level <= proof.rho < math.inf)
-        require(k <= MAX_FROBENIUS_K)
+        door.require(entries.threshold <= proof.rho and k <= MAX_FROBENIUS_K)
         self._shift, self._k, self._padding = proof.shift, k, padding
         self._rounding = k * float(operator.rounding.max())
         self._own = (operator.diagonal - proof.shift) ** 2
@@ -58,9 +70,8 @@ class FrobeniusBound:
 
         self._squared_column = squared_column
 
-    def sparse_bound(self, k: int, included: Indices, excluded: Indices) -> float:
-        """As `Majorant.sparse_bound`."""
-        require(k == self._k)
+    def bound(self, problem: Problem, included: Indices, excluded: Indices) -> float:
+        door.require(problem.slots == self._k)
         return self.bound_and_feature(included, excluded)[0]
 
     def bound_and_feature(self, included: Indices, excluded: Indices) -> tuple[float, int]:
@@ -108,7 +119,7 @@ def _strongest(operator: Operator, entries: LargeEntries, width: int) -> tuple[I
     """
     size, envelope = operator.size, operator.envelope
     partners = np.repeat(np.arange(size, dtype=np.int32)[:, None], width, axis=1)
-    unlisted = np.minimum(entries.level, envelope * envelope.max()) ** 2
+    unlisted = np.minimum(entries.threshold, envelope * envelope.max()) ** 2
     squares = np.repeat(unlisted[:, None], width, axis=1)
     rows = np.concatenate([entries.rows, entries.columns])
     columns = np.concatenate([entries.columns, entries.rows])

@@ -1,32 +1,48 @@
-"""Two proofs that need no solver, and the Cholesky test that every eigenvalue claim rests on.
+"""What every proof offers, two that need no solver, and the test that eigenvalue claims rest on."""
 
-A proof is untrusted data. Its `check` returns a `Majorant` only for what it could establish, in
-the operator's units, and otherwise raises `InvalidProofError`.
-"""
-
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices
-from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates import door
+from spca_sdp.certificates.door import require
+from spca_sdp.certificates.majorant import Established, Majorant
+from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.problem import Problem
 
 MAX_DENSE_SIZE = 4000  # the largest matrix that a proof may ask to have factorised
 
 
-class InvalidProofError(Exception):
-    """The proof is malformed, or does not hold for this covariance."""
+class Proof(Protocol):
+    """Numbers that claim to show something. The methods raise `InvalidProofError` if not."""
+
+    def admitted(self, size: int, ratio: float) -> Self:
+        """A copy that has come through the door, made to be about `ratio` times its matrix."""
+
+    def threshold(self, size: int) -> float:
+        """The magnitude above which `check` needs the entries of S listed; infinite for none."""
+
+    def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Established:
+        """What an admitted proof establishes, in the operator's units."""
 
 
 @dataclass(frozen=True, eq=False)
 class DiagonalProof:
     """Cauchy-Schwarz: k features cannot explain more than the sum of their variances."""
 
-    def check(self, operator: Operator) -> Majorant:
+    def admitted(self, size: int, ratio: float) -> Self:
+        return type(self)()
+
+    def threshold(self, size: int) -> float:
+        return math.inf
+
+    def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         weights = operator.envelope**2
         level = float(np.max(operator.diagonal + operator.rounding - weights * (1 - 4 * EPS)))
         return Majorant(level, weights * (1 + 4 * EPS))
@@ -39,15 +55,20 @@ class SpectralProof:
     level: float
     features: Indices | None = None
 
-    def check(self, operator: Operator) -> Majorant:
-        require_numbers(self.level)
+    def admitted(self, size: int, ratio: float) -> Self:
+        features = None if self.features is None else door.indices(self.features, size)
+        require(features is None or 0 < len(features) <= MAX_DENSE_SIZE)
+        return type(self)(door.number(self.level) * ratio, features)
+
+    def threshold(self, size: int) -> float:
+        return math.inf
+
+    def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         weights = np.zeros(operator.size)
         if self.features is None:
             require(operator.gram_size <= MAX_DENSE_SIZE)
             gram, rounding = operator.gram(), operator.rounding
         else:
-            require_indices(self.features, operator.size)
-            require(0 < len(self.features) <= MAX_DENSE_SIZE)
             gram, rounding = operator.principal(self.features), operator.rounding[self.features]
             weights[:] = np.inf
             weights[self.features] = 0.0
@@ -64,7 +85,7 @@ def psd_slack(matrix: Floats) -> float:
 
     If Cholesky runs to the end in floating point, its factor is exact for a matrix within
     gamma(n + 1) / (1 - gamma(n + 1)) times the trace of this one, in spectral norm (Demmel 1989).
-    Only one triangle is read.
+    Only one triangle is read. The absolute term covers underflow.
     """
     require(np.isfinite(matrix).all())
     if matrix.size == 0:
@@ -72,22 +93,4 @@ def psd_slack(matrix: Floats) -> float:
     factor, failed = dpotrf(matrix.T, lower=True, clean=False)
     # An overflow turns a pivot into NaN, which LAPACK does not report.
     require(not failed and np.isfinite(factor).all())
-    return 2 * (len(matrix) + 2) * EPS * float(np.trace(matrix))
-
-
-def require(condition: Any) -> None:
-    if not condition:
-        raise InvalidProofError
-
-
-def require_numbers(*values: Any) -> None:
-    """A float32 or float16 scalar would drag the arithmetic down to its own precision."""
-    require(all(isinstance(value, int | float | np.int64) for value in values))
-
-
-def require_indices(indices: Indices, size: int) -> None:
-    """Distinct positions among `size` features."""
-    require(indices.ndim == 1 and indices.dtype.kind == "i")
-    if len(indices):
-        ordered = np.sort(indices)
-        require(ordered[0] >= 0 and ordered[-1] < size and np.all(ordered[1:] > ordered[:-1]))
+    return 2 * (len(matrix) + 2) * EPS * float(np.trace(matrix)) + 1e-290

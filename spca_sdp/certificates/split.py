@@ -1,27 +1,22 @@
 """The proof that extends a solution on a working set to all features."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp import _budget
 from spca_sdp._linalg import EPS, chunks, soft_threshold
 from spca_sdp._typing import Floats, Indices, Mask
-from spca_sdp.certificates.majorant import Majorant
-from spca_sdp.certificates.proofs import (
-    MAX_DENSE_SIZE,
-    psd_slack,
-    require,
-    require_indices,
-    require_numbers,
-)
+from spca_sdp.certificates import door
+from spca_sdp.certificates.door import require
+from spca_sdp.certificates.majorant import NO_FEATURES, Majorant
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, psd_slack
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
-
-
-def no_features() -> Indices:
-    return np.zeros(0, dtype=np.intp)
+from spca_sdp.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,48 +40,70 @@ class SplitProof:
     lift: Floats
     cross_rows: Indices
     cross: Floats
-    scaled: Indices = field(default_factory=no_features)
+    scaled: Indices = field(default_factory=NO_FEATURES.copy)
     scaling: Floats = field(default_factory=lambda: np.zeros(0))
-    signed: Indices = field(default_factory=no_features)
-    ignored: Indices = field(default_factory=no_features)
+    signed: Indices = field(default_factory=NO_FEATURES.copy)
+    ignored: Indices = field(default_factory=NO_FEATURES.copy)
 
     def outside(self, size: int) -> Mask:
         mask = np.ones(size, dtype=bool)
         mask[self.active] = mask[self.ignored] = False
         return mask
 
-    def check(self, operator: Operator, entries: LargeEntries | None, clock: Budget) -> Majorant:
-        """`entries` must come from `operator`. They are not needed if no feature is outside."""
-        self._require_well_formed(operator.size)
-        outside = self.outside(operator.size)
-        if entries is None or not outside.any():
-            require(not outside.any())
-            entries = LargeEntries(self.rho, no_features(), no_features(), np.zeros(0))
-        entries = entries.above(self.rho)
-        room = self.level - self.outside_diagonal(operator, entries)
-        require(np.all(room[outside] > 0))
-        coupling, signed_rows = self.coupling(operator, entries, room, clock)
+    def admitted(self, size: int, ratio: float) -> Self:
+        lists = (self.active, self.cross_rows, self.scaled, self.signed, self.ignored)
+        active, cross_rows, scaled, signed, ignored = (door.indices(part, size) for part in lists)
+        width = len(active)
+        proof = type(self)(
+            level=door.number(self.level) * ratio,
+            rho=door.number(self.rho, 0) * ratio,
+            active=active,
+            weights=door.array(self.weights, (width,), 0) * ratio,
+            block=door.array(self.block, (width, width)) * ratio,
+            lift=door.array(self.lift, (width, None)) * math.sqrt(ratio),
+            cross_rows=cross_rows,
+            cross=door.array(self.cross, (len(cross_rows), width)) * ratio,
+            scaled=scaled,
+            scaling=door.array(self.scaling, scaled.shape, 1 / door.LARGEST),
+            signed=signed,
+            ignored=ignored,
+        )
+        outside = proof.outside(size)
+        require(np.count_nonzero(outside) == size - width - len(ignored))
+        require(outside[cross_rows].all() and outside[signed].all())
+        require(len(signed) <= MAX_DENSE_SIZE and proof.lift.shape[1] <= width)
+        require(np.array_equal(proof.block, proof.block.T))
+        return proof
+
+    def threshold(self, size: int) -> float:
+        return self.rho if self.outside(size).any() else math.inf
+
+    def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
+        require(entries.threshold <= self.threshold(operator.size))
+        outside, entries = self.outside(operator.size), entries.above(self.threshold(operator.size))
+        clearance = self.level - self.outside_diagonal(operator, entries)
+        require(np.all(clearance[outside] > 0))
+        coupling, signed_rows = self.coupling(operator, entries, clearance)
         corner = self.level * np.eye(len(self.active)) + self.lift @ self.lift.T
         matrix = corner - self.block - coupling
         if len(self.signed):
-            signed_block = self.signed_block(operator, room)
+            signed_block = self.signed_block(operator, clearance)
             matrix = np.block([[matrix, -signed_rows.T], [-signed_rows, signed_block]])
-        lift = float(np.sum(self.lift**2))
+        trace = float(np.sum(self.lift**2))
         # Each quantity above is a sum of at most d terms, none of them larger than these.
         magnitude = abs(self.level) + self.rho + float(np.abs(operator.diagonal).max())
-        magnitude += lift + float(np.trace(coupling) + np.linalg.norm(self.block))
+        magnitude += trace + float(np.trace(coupling) + np.linalg.norm(self.block))
         slack = psd_slack(matrix) + 4 * (operator.size + 8) * EPS * magnitude
 
         weights = np.where(outside, self.rho, np.inf)
         weights[self.active] = self.weights
         # sqrt(a b) + sqrt(c d) <= sqrt((a + c) (b + d)), so errors in entries add to the weights.
         thresholding = 4 * EPS * operator.envelope**2
-        weights += self._overshoot(operator, clock) + operator.rounding + thresholding
-        return Majorant(self.level + slack, weights * (1 + 16 * EPS), lift + slack * (lift > 0))
+        weights += self._overshoot(operator) + operator.rounding + thresholding
+        return Majorant(self.level + slack, weights * (1 + 16 * EPS), trace + slack * (trace > 0))
 
     def outside_edges(self, size: int, entries: LargeEntries) -> tuple[Indices, Indices, Floats]:
         """The pairs left to Gershgorin, and bounds on the magnitudes of M there."""
-        require(entries.level <= self.rho)
         entries = entries.above(self.rho)
         rows, columns = entries.rows, entries.columns
         outside, signed = self.outside(size), np.zeros(size, dtype=bool)
@@ -110,10 +127,12 @@ class SplitProof:
         self, operator: Operator, entries: LargeEntries, wanted: Mask
     ) -> Iterator[tuple[Indices, Floats]]:
         """S soft-thresholded between `wanted` and active features, leaving out rows of zeros."""
+        if not wanted.any():
+            return
         box = np.sqrt(self.rho) * np.sqrt(self.weights)
         listed = self.weights >= self.rho
         touched = entries.partners(self.active[listed], operator.size)
-        # A box below rho may be below the level of `entries` too, so read those columns in full.
+        # A box below rho may be below what `entries` lists too, so read those columns in full.
         for part in chunks(np.flatnonzero(~listed), operator.size):
             columns = operator.combine(self.active[part], np.eye(len(part)))
             touched |= (np.abs(columns) > box[part]).any(axis=1)
@@ -121,9 +140,9 @@ class SplitProof:
             yield rows, soft_threshold(operator.block(rows, self.active), box)
 
     def coupling(
-        self, operator: Operator, entries: LargeEntries, room: Floats, clock: Budget
+        self, operator: Operator, entries: LargeEntries, clearance: Floats
     ) -> tuple[Floats, Floats]:
-        """The Schur term B' diag(1 / room) B of the cross rows B, and the `signed` rows apart."""
+        """B' diag(1 / clearance) B for the cross rows B, and the `signed` rows apart."""
         width = len(self.active)
         coupling, signed_rows = np.zeros((width, width)), np.zeros((len(self.signed), width))
         place = np.full(operator.size, -1)
@@ -132,50 +151,32 @@ class SplitProof:
         unlisted[self.cross_rows] = False
 
         def add(rows: Indices, values: Floats) -> None:
-            clock.require()
+            _budget.require()
             apart = place[rows] >= 0
             signed_rows[place[rows[apart]]] = values[apart]
-            scaled = values[~apart] / np.sqrt(room[rows[~apart], None])
+            scaled = values[~apart] / np.sqrt(clearance[rows[~apart], None])
             coupling[:] += scaled.T @ scaled
 
         for part in chunks(np.arange(len(self.cross_rows)), width):
-            add(self.cross_rows[part], self.cross[part].astype(np.float64))
+            add(self.cross_rows[part], self.cross[part].astype(np.float64, copy=False))
         for rows, values in self.thresholded_rows(operator, entries, unlisted):
             add(rows, values)
         return coupling, signed_rows
 
-    def signed_block(self, operator: Operator, room: Floats) -> Floats:
+    def signed_block(self, operator: Operator, clearance: Floats) -> Floats:
         """``level I - M`` on the `signed` features, less their ties to the rest of the outside."""
         block = soft_threshold(operator.principal(self.signed), self.rho)
         block *= -1
-        np.fill_diagonal(block, room[self.signed])
+        np.fill_diagonal(block, clearance[self.signed])
         return block
 
-    def _overshoot(self, operator: Operator, clock: Budget) -> float:
+    def _overshoot(self, operator: Operator) -> float:
         """By how much the listed entries of M lie further from S than their weights allow."""
         roots = np.sqrt(self.weights)
-        distance = np.abs(self.block - operator.principal(self.active, clock))
+        distance = np.abs(self.block - operator.principal(self.active))
         overshoot = np.max(distance - np.outer(roots, roots), initial=0.0)
         for part in chunks(np.arange(len(self.cross_rows)), len(roots)):
-            clock.require()
+            _budget.require()
             distance = np.abs(self.cross[part] - operator.block(self.cross_rows[part], self.active))
             overshoot = np.max(distance - np.sqrt(self.rho) * roots, initial=overshoot)
         return float(overshoot)
-
-    def _require_well_formed(self, size: int) -> None:
-        require_numbers(self.level, self.rho)
-        for indices in (self.active, self.ignored, self.cross_rows, self.scaled, self.signed):
-            require_indices(indices, size)
-        width, outside = len(self.active), self.outside(size)
-        require(not np.isin(self.active, self.ignored).any())
-        require(outside[self.cross_rows].all() and outside[self.signed].all())
-        require(len(self.signed) <= MAX_DENSE_SIZE)
-        require(self.weights.shape == (width,) and self.block.shape == (width, width))
-        require(self.lift.ndim == 2 and len(self.lift) == width)
-        require(self.cross.shape == (len(self.cross_rows), width))
-        require(self.scaling.shape == self.scaled.shape)
-        require(all(part.dtype == np.float64 for part in (self.weights, self.block, self.lift)))
-        for part in (self.level, self.rho, self.weights, self.block, self.cross, self.scaling):
-            require(np.isrealobj(part) and np.isfinite(part).all())
-        require(self.rho >= 0 and np.all(self.weights >= 0) and np.all(self.scaling > 0))
-        require(np.array_equal(self.block, self.block.T))

@@ -16,11 +16,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._budget import FLOPS, Budget
+from spca_sdp._budget import FLOPS, require
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats, Indices
 
-Tiles = Callable[[slice, slice], Floats]
+Reader = Callable[[slice, slice], Floats]
 
 UNDERFLOW = (
     1e-300  # the least `rounding` of a feature that varies, however small it is in this unit
@@ -55,7 +55,7 @@ class Operator(ABC):
         return np.sqrt(np.maximum(self.diagonal, 0.0) + 4 * self.rounding)
 
     @property
-    def lift(self) -> float:
+    def shift(self) -> float:
         """The c for which no 2 x 2 minor of S + c I is negative: a free guess at -lmin(S)."""
         return max(float(np.max(self.envelope**2 - self.diagonal)), 0.0)
 
@@ -75,11 +75,11 @@ class Operator(ABC):
         everything = np.arange(self.size)
         return self.block(everything, everything)
 
-    def tiles(self, order: Indices, *, fast: bool) -> tuple[Tiles, float]:
+    def reader(self, order: Indices, *, fast: bool) -> tuple[Reader, float]:
         """A reader of blocks of S permuted by `order`, and its extra error relative to e_i e_j."""
         return lambda rows, columns: self.block(order[rows], order[columns]), 0.0
 
-    def principal(self, indices: Indices, clock: Budget | None = None) -> Floats:
+    def principal(self, indices: Indices) -> Floats:
         """The exactly symmetric submatrix on `indices`. A slow one can run out of time."""
         pieces = math.ceil(math.sqrt(self.principal_seconds(indices) / _STEP_SECONDS))
         if pieces <= 1:
@@ -89,7 +89,7 @@ class Operator(ABC):
         # Interleaved, because the features that cost the most tend to come first.
         parts = [slice(first, None, pieces) for first in range(min(pieces, len(indices)))]
         for rows, columns in combinations_with_replacement(parts, 2):
-            (clock or Budget()).require()
+            require()
             block[rows, columns] = piece = self.block(indices[rows], indices[columns])
             block[columns, rows] = (piece + piece.T) / 2 if rows is columns else piece.T
         return block
@@ -98,28 +98,12 @@ class Operator(ABC):
         """A cautious guess at the time that `principal` takes."""
         return 0.0
 
-    def in_unit(self, unit: float) -> Self:
-        """The same S, exactly, in a unit that is a power of four times its own."""
-        if unit == self.unit:
-            return self
-        other, ratio = self._copy(), self.unit / unit
-        other.unit, other.diagonal, other.rounding = (
-            unit,
-            self.diagonal * ratio,
-            self.rounding * ratio,
-        )
-        other._multiply_by(ratio)
-        return other
-
     def _copy(self) -> Self:
         """A copy that shares the arrays, without the cached values that a change would outdate."""
         other = copy.copy(self)
         vars(other).pop("envelope", None)
         vars(other).pop("fingerprint", None)
         return other
-
-    @abstractmethod
-    def _multiply_by(self, ratio: float) -> None: ...
 
     @abstractmethod
     def __matmul__(self, vectors: Floats) -> Floats: ...
@@ -201,9 +185,6 @@ class MatrixOperator(Operator):
             self.matrix - np.outer(removed, removed), self.unit, rounding, psd=self.psd
         )
 
-    def _multiply_by(self, ratio: float) -> None:
-        self.matrix = self.matrix * ratio
-
     def _arrays(self) -> list[Any]:
         return [self.matrix]
 
@@ -224,7 +205,7 @@ class FactorOperator(Operator):
     def gram(self) -> Floats:
         return self.factor.T @ self.factor if self.gram_size < self.size else super().gram()
 
-    def tiles(self, order: Indices, *, fast: bool) -> tuple[Tiles, float]:
+    def reader(self, order: Indices, *, fast: bool) -> tuple[Reader, float]:
         n_samples = self.factor.shape[1]
         ordered = np.empty(self.factor.shape, dtype=np.float32 if fast else np.float64)
         for rows in chunks(np.arange(self.size), n_samples):
@@ -257,9 +238,6 @@ class FactorOperator(Operator):
         residual = np.outer(self.factor @ scores, -scores)
         residual += self.factor
         return type(self)(residual, self.unit, _deflated_rounding(self, len(scores)))
-
-    def _multiply_by(self, ratio: float) -> None:
-        self.factor = self.factor * math.sqrt(ratio)
 
     def _arrays(self) -> list[Any]:
         return [self.factor]
@@ -322,10 +300,6 @@ class SparseOperator(Operator):
 
     def _project(self, scores: Floats) -> Floats:
         return scores - self.removed @ (self.removed.T @ scores)
-
-    def _multiply_by(self, ratio: float) -> None:
-        self.factor = self.factor * math.sqrt(ratio)
-        self.correction = self.correction * math.sqrt(ratio)
 
     def _arrays(self) -> list[Any]:
         return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]

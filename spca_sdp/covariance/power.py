@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import expired
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator
@@ -17,8 +17,8 @@ def starting_features(operator: Operator, count: int) -> Indices:
     if np.count_nonzero(tied) <= count:
         return top
     # Equal variances say nothing, so spread the choice over how much each feature covaries.
-    pull = np.abs(operator @ np.ones(operator.size))
-    ranked = np.flatnonzero(tied)[np.argsort(-pull[tied], kind="stable")]
+    ties = np.abs(operator @ np.ones(operator.size))
+    ranked = np.flatnonzero(tied)[np.argsort(-ties[tied], kind="stable")]
     places = (np.linspace(0, 1, count) ** 2 * (len(ranked) - 1)).astype(int)
     return np.union1d(ranked[places], top[variances[top] > variances[top[-1]] + 1e-9])[:count]
 
@@ -28,7 +28,6 @@ def truncated_power_steps(
     k: int,
     starts: Indices,
     steps: int,
-    clock: Budget,
     shift: float | None = None,
 ) -> tuple[Indices, Floats, Floats]:
     """Iterate from each starting feature until the supports settle, for at most `steps` steps.
@@ -43,7 +42,7 @@ def truncated_power_steps(
     loadings: Floats = np.ones((len(starts), 1))
     previous = np.full(len(starts), -np.inf)
     for step in range(steps + 1):
-        if step == steps or (step > 0 and clock.expired()):
+        if step == steps or (step > 0 and expired()):
             variances = np.array(list(map(operator.variance, supports, loadings)))
             break
         used = np.flatnonzero(np.bincount(supports.ravel()))

@@ -1,23 +1,30 @@
 """The best k-sparse vector, and a grade for anyone else's."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    Budget,
+    ExhaustedError,
+    overtime,
+    report,
+)
 from spca_sdp._checks import check_k, check_number
-from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.inputs import read_loadings
-from spca_sdp.methods.sdp import round_relaxation
-from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.working_set import WorkingSetSolver
-from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import local_search, refit
-from spca_sdp.search.branch_and_bound import search
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.results import Component, relative_gap
+from spca_sdp.rounding.extraction import round_relaxation
+from spca_sdp.rounding.local_search import local_search
+from spca_sdp.search.branch_and_bound import Search
 from spca_sdp.search.tree import Incumbent
 
 _SMALLEST_TOL = 1e-9  # the margins for rounding leave about this much
@@ -51,9 +58,9 @@ def exact_pca(
     >>> round(best.variance, 4), best.gap <= 1e-3
     (3.4062, True)
     """
-    with Budget(time_limit, "exact_pca") as clock, blas_threads(serial=True):
+    with Budget(time_limit, "exact_pca"), blas_threads(serial=True):
         cov = as_covariance(cov)
-        return _best_component(cov, check_k(k, cov.n_features), tol, clock)
+        return _best_component(cov, check_k(k, cov.n_features), tol)
 
 
 def certify(
@@ -79,52 +86,45 @@ def certify(
     >>> round(graded.variance, 2), round(graded.gap, 1)
     (1.5, 0.5)
     """
-    with Budget(time_limit, "certify") as clock, blas_threads(serial=True):
+    with Budget(time_limit, "certify"), blas_threads(serial=True):
         cov = as_covariance(cov)
         given = loadings.loadings if isinstance(loadings, Component) else loadings
         vector = read_loadings(given, cov.n_features, cov.feature_names)
         support = np.flatnonzero(vector)
-        best = _best_component(cov, len(support), tol, clock, support)
+        best = _best_component(cov, len(support), tol, support)
     graded = Component._on_support(cov, support, vector[support], k=len(support))
     return replace(best, loadings=graded.loadings, variance=graded.variance, polished=False)
 
 
-def _best_component(
-    cov: Covariance, k: int, tol: float, clock: Budget, hint: Indices | None = None
-) -> Component:
+def _best_component(cov: Covariance, k: int, tol: float, hint: Indices | None = None) -> Component:
     if (tol := check_number("tol", tol)) >= 1:
         raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")
-    operator = operator_of(cov)
-    working_set = WorkingSetSolver(operator, "auto")
-    working_set.cache.margin = 0.8  # the weights of the search fall below the basic rho
-    bracket, _ = working_set.solve(Program(float(k), None), 1e-3, clock.portion(0.7))
-    rng, polishing = np.random.default_rng(0), clock.portion(0.5, grace=0.2)
-    best = round_relaxation(working_set, bracket.result(working_set.name), k, rng, polishing)
-    if hint is not None:
-        rival = local_search(operator, refit(operator, hint, polishing), k, polishing)
-        best = max(best, rival, key=lambda fit: fit.variance)
+    operator, problem = operator_of(cov), Problem(cov.n_features, k)
+    cache = EntryCache(operator)
+    cache.margin = 0.8  # the weights of the search fall below the basic rho
+    sdp = BasicSdp(cache, replace(problem, relaxed=True), 1e-3).run()
+    with overtime():
+        best = round_relaxation(sdp, k, np.random.default_rng(0), polish=True)
+        if hint is not None:
+            rival = local_search(operator, refit(operator, hint), k)
+            best = max(best, rival, key=lambda fit: fit.variance)
 
-    incumbent = Incumbent(operator, best, k, max(tol, _SMALLEST_TOL))
-    tree = search(bracket, working_set.cache, incumbent, clock)
+    incumbent = Incumbent(operator, best, problem, max(tol, _SMALLEST_TOL))
+    search = Search(sdp, incumbent)
+    with suppress(ExhaustedError):
+        for _ in search.steps():
+            report(f"gap {relative_gap(incumbent.fit.variance, search.best.bound):.3%}")
     component = Component._on_support(
         cov,
         incumbent.fit.support,
         incumbent.fit.loadings,
         k=k,
-        certificate=tree.certificate(),
-        converged=bool(tree.bound <= incumbent.target),
+        certificate=search.best.certificate(),
+        stop_reason=search.stop.reason,
         polished=True,
     )
-    if not component.converged:
-        if tree.finished:
-            cause = "a support is too large or too badly scaled to bound. Raise tol, or lower k"
-        elif clock.expired():
-            cause = "the time limit ran out. Raise time_limit, or raise tol"
-        else:
-            cause = "its tree reached the memory limit. Raise tol, or lower k"
-        warn(
-            f"The search stopped at a gap of {component.gap:.3g}, short of tol={tol:g}: {cause}. "
-            "The bound still holds.",
-            ConvergenceWarning,
-        )
+    search.stop.warn(
+        f"The search stopped at a gap of {component.gap:.3g} between the best vector found and "
+        f"the bound, short of tol={tol:g}"
+    )
     return component

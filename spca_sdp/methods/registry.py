@@ -10,7 +10,7 @@ import numpy as np
 from spca_sdp._checks import check_k
 from spca_sdp._reporting import foreign_warnings
 from spca_sdp._typing import Floats
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance
 from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.methods.baselines.covariance_thresholding import covariance_thresholding
 from spca_sdp.methods.baselines.dense import dense_pca
@@ -19,6 +19,7 @@ from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import exact_pca
 from spca_sdp.methods.l1 import l1_pca
 from spca_sdp.methods.sdp import sdp_pca
+from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 from spca_sdp.rounding import local_search
 
@@ -107,12 +108,11 @@ def _rechecked(component: Component, cov: Covariance) -> Component:
     # The l1 program's solution may lie inside the unit ball, or be zero.
     if loadings.shape != (cov.n_features,) or not np.linalg.norm(loadings) <= 1 + 1e-9:
         loadings = read_loadings(loadings, cov.n_features)
-    support, certificate = np.flatnonzero(loadings), component.certificate
+    support = np.flatnonzero(loadings)
     k = check_k(max(component.k, len(support)), cov.n_features)
-    if certificate is not None:
-        same_data = component._fingerprint == operator_of(cov).fingerprint
-        if (certificate.k or 0) < k or not (same_data or certificate.verify(cov)):
-            certificate = None
-    fresh = Component._on_support(cov, support, loadings[support], k=k, certificate=certificate)
-    kept: dict[str, Any] = {"converged": component.converged, "polished": component.polished}
-    return replace(component, **(vars(fresh) | kept))
+    certificate = component._evidence_on(cov, Problem(cov.n_features, k))
+    kept: dict[str, Any] = {"stop_reason": component.stop_reason, "polished": component.polished}
+    fresh = Component._on_support(
+        cov, support, loadings[support], k=k, certificate=certificate, **kept
+    )
+    return replace(component, **vars(fresh))

@@ -1,13 +1,14 @@
 """The public `relax`."""
 
+import math
+
 from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_number
-from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp._threads import blas_threads
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
-from spca_sdp.relaxation.bracket import Bracket
-from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.working_set import Stop, WorkingSetSolver
+from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.results import Relaxation
 
 
@@ -54,22 +55,11 @@ def relax(
     >>> round(relaxation.upper_bound, 2), relaxation.converged
     (3.46, True)
     """
-    with Budget(time_limit, "relax") as clock, blas_threads(serial=True):
+    with Budget(time_limit, "relax"), blas_threads(serial=True):
         operator = operator_of(as_covariance(cov))
-        program = Program.checked(operator, k, penalty, rank)
+        problem = Problem.sdp(operator.size, k, penalty, rank)
         tol = check_number("tol", tol, strict=True)
-        if max_iterations is not None:
-            max_iterations = check_count("max_iterations", max_iterations)
-        working_set = WorkingSetSolver(operator, solver)
-        bracket, stop = working_set.solve(program, tol, clock, max_iterations)
-    if stop is not None:
-        warn_stopped(bracket, stop)
-    return bracket.result(working_set.name)
-
-
-def warn_stopped(bracket: Bracket, stop: Stop, subject: str = "The SDP") -> None:
-    warn(
-        f"{subject} stopped at a gap of {bracket.gap:.3g}, short of tol={bracket.tol:g}: "
-        f"{stop.value}. The bounds still hold.",
-        ConvergenceWarning,
-    )
+        most = math.inf if max_iterations is None else check_count("max_iterations", max_iterations)
+        sdp = BasicSdp(EntryCache(operator), problem, tol, solver, most).run()
+    sdp.warn()
+    return sdp.result()

@@ -5,28 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import Budget
-from spca_sdp._checks import check_k, check_number
+from spca_sdp._budget import Budget, overtime
+from spca_sdp._checks import check_flag, check_k, check_number
 from spca_sdp._threads import blas_threads
-from spca_sdp._typing import Indices, Seed
+from spca_sdp._typing import Seed
+from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.operators import Operator
-from spca_sdp.covariance.power import truncated_power_steps
-from spca_sdp.methods.relax import warn_stopped
-from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.start import Start, working_set_size
-from spca_sdp.relaxation.working_set import WorkingSetSolver
-from spca_sdp.results import Component, Relaxation, relative_gap
-from spca_sdp.rounding.extraction import (
-    Factored,
-    chosen_k,
-    own_loadings,
-    refitted_candidates,
-    rounded_component,
-)
-from spca_sdp.rounding.local_search import LARGE_K, Fit, local_search, refit
-
-_POLISHED, _RESTARTS, _RESTART_STEPS = 3, 32, 10
+from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.results import Component
+from spca_sdp.rounding.extraction import chosen_k, round_relaxation
 
 
 def sdp_pca(
@@ -81,75 +70,32 @@ def sdp_components(
     rng: Any = 0,
 ) -> list[Component]:
     """`sdp_pca` for each (k, penalty), sharing the work and the time limit between them."""
-    operator = operator_of(cov)
-    programs = [Program.checked(operator, k, penalty) for k, penalty in settings]
-    for k, _ in settings:
-        if k is not None:
-            check_k(k, cov.n_features)
-    tol = check_number("tol", tol, strict=True)
-    working_set, generator = WorkingSetSolver(operator, solver), np.random.default_rng(rng)
+    operator, size = operator_of(cov), cov.n_features
+    problems = [Problem.sdp(size, k and check_k(k, size), penalty) for k, penalty in settings]
+    tol, polish = check_number("tol", tol, strict=True), check_flag("polish", polish)
+    cache, generator = EntryCache(operator), np.random.default_rng(rng)
 
-    components, stopped = {}, []
+    components, sdp, stopped = {}, None, []
     # The densest comes first: it has the lowest rho, so its pass over X'X serves the rest.
-    order = sorted(range(len(programs)), key=lambda i: programs[i].penalty or -programs[i].l1_limit)
-    with Budget(time_limit, "sdp_pca") as clock, blas_threads(serial=True):
+    order = sorted(range(len(problems)), key=lambda i: problems[i].penalty or -problems[i].l1_limit)
+    with Budget(time_limit, "sdp_pca"), blas_threads(serial=True):
         for place in order:
-            bracket, stop = working_set.solve(programs[place], tol, clock.portion(0.95))
-            if stop is not None:
-                stopped.append((bracket, stop))
-            relaxation = bracket.result(working_set.name)
-            k = chosen_k(Factored.of(relaxation).leading(), relaxation, None, cov.n_features)
-            rounding = clock.portion(1.0, grace=0.15)
-            best = round_relaxation(working_set, relaxation, k, generator, rounding, polish=polish)
-            components[place] = rounded_component(cov, best, k, relaxation, polished=bool(polish))
+            sdp = BasicSdp(cache, problems[place], tol, solver, previous=sdp).run()
+            stopped += [] if sdp.closed else [sdp]
+            asked = Problem(size, chosen_k(sdp.primal.leading(), sdp.problem, None))
+            with overtime():
+                best = round_relaxation(sdp, asked.slots, generator, polish=polish)
+            proofs = [sdp.certificate(asked), diagonal_certificate(operator, asked)]
+            components[place] = Component._on_support(
+                cov,
+                best.support,
+                best.loadings,
+                k=asked.slots,
+                certificate=min(proofs, key=lambda certificate: certificate.bound),
+                stop_reason=sdp.stop.reason,
+                polished=polish,
+            )
     if stopped:
-        subject = "The SDP" if len(programs) == 1 else f"The worst of {len(stopped)} open SDPs"
-        warn_stopped(*max(stopped, key=lambda item: item[0].gap), subject)
-    return [components[place] for place in range(len(programs))]
-
-
-def round_relaxation(
-    working_set: WorkingSetSolver,
-    relaxation: Relaxation,
-    k: int,
-    rng: np.random.Generator,
-    clock: Budget,
-    *,
-    polish: bool = True,
-) -> Fit:
-    """The best rounding, or with `polish` the best local optimum from several."""
-    operator, solution = working_set.operator, Factored.of(relaxation)
-    fits = refitted_candidates(operator, solution, k, rng, clock)[:_POLISHED]
-    if polish and not clock.expired():
-        supports = [working_set.start.support] if len(working_set.start.support) <= k else []
-        if k <= LARGE_K and not _is_tight(solution, relaxation, fits[0], operator.unit):
-            supports += _restarts(operator, solution, fits[0], k, clock)
-        fits += [refit(operator, support, clock) for support in supports if not clock.expired()]
-        seen: set[bytes] = set()
-        fits = [local_search(operator, fit, k, clock, seen) for fit in fits]
-    if clock.expired():  # the refits may be rough, or missing
-        fits.append(own_loadings(operator, solution, k))
-    return max(fits, key=lambda fit: fit.variance)
-
-
-def _is_tight(solution: Factored, relaxation: Relaxation, best: Fit, unit: float) -> bool:
-    """Whether Z is one vector that loses little in rounding, so that restarts add nothing."""
-    return (
-        solution.is_rank_one() and relative_gap(best.variance * unit, relaxation.upper_bound) < 0.02
-    )
-
-
-def _restarts(
-    operator: Operator, solution: Factored, best: Fit, k: int, clock: Budget
-) -> list[Indices]:
-    """Supports reached by power steps from Z's features. Where the relaxation is loose, the best
-    vector can lie in a part of Z that has little weight."""
-    nearby = Start(best.support, best.loadings).nearby(operator, working_set_size(k))
-    pool = np.concatenate([solution.active, np.setdiff1d(nearby, solution.active)])
-    if clock.expired():
-        return []
-    part = operator.take(pool)
-    starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
-    found, _, variances = truncated_power_steps(part, k, starts, _RESTART_STEPS, clock, part.lift)
-    distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
-    return list(pool[found[distinct[:_POLISHED]]])
+        subject = "The SDP" if len(problems) == 1 else f"The worst of {len(stopped)} open SDPs"
+        max(stopped, key=lambda sdp: sdp.gap).warn(subject)
+    return [components[place] for place in range(len(problems))]

@@ -5,17 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import Budget
-from spca_sdp._checks import check_k, check_number
+from spca_sdp._budget import (
+    Budget,
+    StopReason,
+    expired,
+    overtime,
+)
+from spca_sdp._checks import check_flag, check_number
 from spca_sdp._linalg import largest, with_standard_sign
+from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
-from spca_sdp.methods.relax import relax
-from spca_sdp.relaxation.program import Program
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.relaxation.primal import Primal
 from spca_sdp.results import Relaxation, Subspace
-from spca_sdp.rounding.extraction import Factored, chosen_k, dual_bound
+from spca_sdp.rounding.extraction import chosen_k, heaviest_first, priced, read_solution
 
 _EXCHANGE_POOL = 5
 
@@ -50,15 +58,19 @@ def sdp_subspace(
     >>> plane.loadings.shape, len(plane.support)
     ((2, 13), 6)
     """
-    clock, cov = Budget(time_limit), as_covariance(cov)
-    k, tol = check_k(k, cov.n_features), check_number("tol", tol, strict=True)
-    relaxation = relax(cov, k, rank=rank, solver=solver, tol=tol, time_limit=0.9 * clock.remaining)
-    operator, rank = operator_of(cov), relaxation.certificate.rank
-    clock = clock.portion(1.0, grace=0.2)
-    support = _rounded_support(operator, Factored.of(relaxation), k, rank, clock)
-    if polish:
-        support = _exchange(operator, support, rank, clock)
-    return _subspace(cov, support, rank, relaxation, clock)
+    with Budget(time_limit, "sdp_subspace"), blas_threads(serial=True):
+        cov, polish = as_covariance(cov), check_flag("polish", polish)
+        operator, problem = operator_of(cov), Problem.sparse(cov.n_features, k, rank)
+        tol = check_number("tol", tol, strict=True)
+        sdp = BasicSdp(EntryCache(operator), replace(problem, relaxed=True), tol, solver).run()
+        with overtime():
+            support = _rounded_support(
+                operator, heaviest_first(sdp.primal), problem.slots, problem.rank
+            )
+            support = _exchange(operator, support, problem.rank) if polish else support
+            subspace = _subspace(cov, support, problem, sdp.result())
+    sdp.warn()
+    return subspace
 
 
 def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subspace:
@@ -81,24 +93,24 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
     (2, 13)
     """
     cov = as_covariance(cov)
-    operator, solution = operator_of(cov), Factored.read(cov, Z)
+    operator, solution = operator_of(cov), read_solution(cov, Z)
     relaxation = Z if isinstance(Z, Relaxation) else None
     trace = float(solution.leverage().sum())
     if abs(trace - (rank := round(trace))) > 0.1 or rank < 1:
         raise ValueError(f"The trace of Z must be a whole rank, got {trace:.4g}.")
-    k = chosen_k(np.sqrt(solution.leverage()), relaxation, k, cov.n_features)
-    Program.checked(operator, k, None, rank)
-    support = _rounded_support(operator, solution, k, rank, Budget())
-    return _subspace(cov, support, rank, relaxation, Budget())
+    solved = relaxation.certificate._problem if relaxation else Problem(cov.n_features, None)
+    problem = Problem.sparse(
+        cov.n_features, chosen_k(np.sqrt(solution.leverage()), solved, k), rank
+    )
+    support = _rounded_support(operator, solution, problem.slots, rank)
+    return _subspace(cov, support, problem, relaxation)
 
 
-def _total(operator: Operator, support: Indices, rank: int, clock: Budget) -> float:
-    return float(leading_eigenpairs(operator, rank, support, clock)[0].sum())
+def _total(operator: Operator, support: Indices, rank: int) -> float:
+    return float(leading_eigenpairs(operator, rank, support)[0].sum())
 
 
-def _rounded_support(
-    operator: Operator, solution: Factored, k: int, rank: int, clock: Budget
-) -> Indices:
+def _rounded_support(operator: Operator, solution: Primal, k: int, rank: int) -> Indices:
     """The better of the heaviest features of Z and of its leading eigenspace."""
     supports = []
     for weights in (solution.leverage(), np.sum(solution.factor[:, :rank] ** 2, axis=1)):
@@ -107,13 +119,13 @@ def _rounded_support(
         supports.append(
             np.append(support, spare[largest(operator.diagonal[spare], k - len(support))])
         )
-    return max(supports, key=lambda support: _total(operator, support, rank, clock))
+    return max(supports, key=lambda support: _total(operator, support, rank))
 
 
-def _exchange(operator: Operator, support: Indices, rank: int, clock: Budget) -> Indices:
+def _exchange(operator: Operator, support: Indices, rank: int) -> Indices:
     """Swap a weak feature for one that covaries with the subspace, for as long as that helps."""
-    while len(support) < operator.size and not clock.expired():
-        values, vectors = leading_eigenpairs(operator, rank, support, clock)
+    while len(support) < operator.size and not expired():
+        values, vectors = leading_eigenpairs(operator, rank, support)
         shortfall = np.maximum(values - operator.diagonal[:, None], 1e-3 * abs(values[0]) + 1e-12)
         gains: Floats = np.sum(operator.combine(support, vectors) ** 2 / shortfall, axis=1)
         gains += np.maximum(operator.diagonal - values[-1], 0.0)
@@ -122,7 +134,7 @@ def _exchange(operator: Operator, support: Indices, rank: int, clock: Budget) ->
         leaving = largest(-(vectors**2) @ np.abs(values), _EXCHANGE_POOL)
         needed = values.sum() + 1e-12 * (abs(values.sum()) + 1)
         for trial in (np.append(np.delete(support, i), j) for j in entering for i in leaving):
-            if not clock.expired() and _total(operator, trial, rank, clock) > needed:
+            if not expired() and _total(operator, trial, rank) > needed:
                 support = trial
                 break
         else:
@@ -131,22 +143,19 @@ def _exchange(operator: Operator, support: Indices, rank: int, clock: Budget) ->
 
 
 def _subspace(
-    cov: Covariance, support: Indices, rank: int, relaxation: Relaxation | None, clock: Budget
+    cov: Covariance, support: Indices, problem: Problem, relaxation: Relaxation | None
 ) -> Subspace:
-    operator, k = operator_of(cov), len(support)
-    values, vectors = leading_eigenpairs(operator, rank, support, clock)
-    loadings = np.zeros((rank, cov.n_features))
+    operator = operator_of(cov)
+    values, vectors = leading_eigenpairs(operator, problem.rank, support)
+    loadings = np.zeros((problem.rank, cov.n_features))
     loadings[:, support] = vectors.T
-    certificate = None
-    if relaxation is not None:
-        bound = dual_bound(relaxation, k)
-        certificate = replace(relaxation.certificate, bound=bound, k=k, penalty=None)
+    certificate = priced(relaxation, replace(problem, relaxed=True)) if relaxation else None
     return Subspace(
         loadings=np.array([with_standard_sign(row) for row in loadings]),
-        k=k,
+        k=problem.slots,
         variances=values * operator.unit,
         upper_bound=None if certificate is None else certificate.bound,
-        converged=relaxation is None or relaxation.converged,
         certificate=certificate,
         feature_names=cov.feature_names,
+        **Subspace._ending(relaxation.stop_reason if relaxation else StopReason.CONVERGED),
     )

@@ -1,4 +1,4 @@
-"""The programs as plain CVXPY problems, to read, extend and solve."""
+"""The basic and the weighted SDP as plain CVXPY problems, to read, extend and solve."""
 
 import math
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 
 from spca_sdp._checks import check_k, require_memory
 from spca_sdp._typing import Floats
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.relaxation.program import Program
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance
+from spca_sdp.problem import Problem
 
 _BYTES_PER_ENTRY = 2000  # what CVXPY and SCS take for each entry of Z
 
@@ -70,16 +70,16 @@ def formulate(
     3.0
     """
     cov = as_covariance(cov)
-    program = Program.checked(operator_of(cov), k, penalty, rank)
+    asked = Problem.sdp(cov.n_features, k, penalty, rank)
     S, scale = _normalised(cov, "relax")
 
     Z = cp.Variable(S.shape, symmetric=True, name="Z")
     variance, l1_norm = cp.sum(cp.multiply(S, Z)), cp.sum(cp.abs(Z))
-    constraints = [Z >> 0, cp.trace(Z) == program.rank]
-    if program.rank > 1:
+    constraints = [Z >> 0, cp.trace(Z) == asked.rank]
+    if asked.rank > 1:
         constraints.append(np.eye(len(S)) - Z >> 0)
     if penalty is None:
-        constraints.append(l1_norm <= program.l1_limit)
+        constraints.append(l1_norm <= asked.l1_limit)
         objective = cp.Maximize(variance)
     else:
         objective = cp.Maximize(variance - penalty / scale * l1_norm)

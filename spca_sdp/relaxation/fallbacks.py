@@ -1,19 +1,24 @@
 """Bounds that need no working set, for problems on which one does not close the gap."""
 
-from contextlib import suppress
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import FLOPS, Budget, OutOfTimeError
-from spca_sdp._typing import Indices
+from spca_sdp._budget import (
+    FLOPS,
+    require,
+)
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
-from spca_sdp.certificates.split import SplitProof, no_features
+from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
-from spca_sdp.relaxation.bracket import Bracket
+from spca_sdp.problem import Problem
 from spca_sdp.relaxation.extension.outside import Graph
+from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.rank_one import climb
 
 
@@ -22,55 +27,45 @@ def spectral_proof(top: float, features: Indices | None = None) -> SpectralProof
     return SpectralProof(top + 1e-11 * (abs(top) + 1), features)
 
 
-def try_dense_pca(bracket: Bracket, clock: Budget) -> None:
-    """Offer the top eigenvalue as a bound, and its eigenvector, shrunk, as a feasible point."""
-    operator, size = bracket.operator, bracket.operator.gram_size
-    provable = size <= MAX_DENSE_SIZE
-    with suppress(OutOfTimeError):
-        # The estimate and its check each form the Gram matrix.
-        clock.require(2 * size**2 * operator.size / FLOPS if provable else 0.0)
-        values, vectors = leading_eigenpairs(operator, clock=clock)
-        if provable:
-            bracket.offer_proof(spectral_proof(float(values[0])), None, clock)
-        if bracket.program.rank == 1:
-            dense, lift = vectors[:, 0], operator.lift
-            shrunk = climb(lambda x: operator @ x + lift * x, dense, bracket.program, clock)
-            for vector in (dense, shrunk):
-                bracket.offer_vector(np.flatnonzero(vector), vector[vector != 0])
+def dense_pca_bounds(operator: Operator, problem: Problem) -> tuple[SpectralProof, list[Floats]]:
+    """The top eigenvalue as a bound, and its eigenvector, whole and shrunk, as feasible points."""
+    size = operator.gram_size
+    # The estimate and its check each form the Gram matrix.
+    require(2 * size**2 * operator.size / FLOPS if size <= MAX_DENSE_SIZE else 0.0)
+    values, vectors = leading_eigenpairs(operator)
+    proof, dense, shift = spectral_proof(float(values[0])), vectors[:, 0], operator.shift
+    if problem.rank > 1:
+        return proof, []
+    return proof, [dense, climb(lambda x: operator @ x + shift * x, dense, problem)]
 
 
-def try_thresholding(bracket: Bracket, entries: LargeEntries, clock: Budget) -> None:
-    """Offer M = S soft-thresholded everywhere, at the best of a falling series of levels."""
-    program, empty = bracket.program, np.zeros((0, 0))
-    top = float(np.abs(entries.values).max(initial=entries.level))
-    best, best_value = None, bracket.upper
-    levels = np.linspace(top, entries.level, 16) if program.k else np.array([program.penalty])
-    with suppress(OutOfTimeError):
-        previous = np.inf
-        for rho in levels[levels >= entries.level].tolist():
-            nothing = no_features()
-            bare = SplitProof(0.0, rho, nothing, np.zeros(0), empty, empty, nothing, empty)
-            proof = _with_perron_level(bare, bracket.operator, entries, clock.portion(0.8))
-            value = program.rank * proof.level + program.l1_limit * rho
-            if value < best_value:
-                best, best_value = proof, value
-            if value > previous:  # the bound is convex in rho
-                break
-            previous = value
-    if best is not None:
-        with suppress(OutOfTimeError):
-            bracket.offer_proof(best, entries, clock)
+def thresholding_proof(sdp: WorkingSet) -> SplitProof | None:
+    """M = S soft-thresholded everywhere, at the best of a falling series of rho, if that helps."""
+    problem, entries, empty = sdp.problem, sdp.cache.entries, np.zeros((0, 0))
+    if entries.threshold == math.inf:
+        return None
+    top = float(np.abs(entries.values).max(initial=entries.threshold))
+    best, best_value, previous = None, sdp.upper, math.inf
+    rhos = np.linspace(top, entries.threshold, 16) if problem.k else np.array([problem.penalty])
+    for rho in rhos[rhos >= entries.threshold].tolist():
+        bare = SplitProof(0.0, rho, NO_FEATURES, np.zeros(0), empty, empty, NO_FEATURES, empty)
+        proof = _with_perron_level(bare, sdp.operator, entries)
+        value = problem.rank * proof.level + problem.l1_limit * rho
+        if value < best_value:
+            best, best_value = proof, value
+        if value > previous:  # the bound is convex in rho
+            break
+        previous = value
+    return best
 
 
-def _with_perron_level(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Budget
-) -> SplitProof:
+def _with_perron_level(proof: SplitProof, operator: Operator, entries: LargeEntries) -> SplitProof:
     graph = Graph.of(operator.size, *proof.outside_edges(operator.size, entries))
     if len(graph.features):
         multiply, local = graph.multiplier(), operator.diagonal[graph.features]
         local, scaling = local - local.min(), np.ones(len(local))
         for _ in range(20):
-            clock.require()
+            require()
             image = multiply(scaling) + local * scaling
             scaling = scaling / 4 + image / image.max() + 1e-9
         proof = replace(proof, scaled=graph.features, scaling=scaling)

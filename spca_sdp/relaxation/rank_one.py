@@ -4,48 +4,49 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    expired,
+)
 from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
-from spca_sdp.relaxation.program import Program
+from spca_sdp.problem import Problem
 
 
 def climb(
     multiply: Callable[[Floats], Floats],
     x: Floats,
-    program: Program,
-    clock: Budget,
+    problem: Problem,
     steps: int = 20,
 ) -> Floats:
     """Soft-thresholded power steps from the unit vector x."""
     for _ in range(steps):
         product = multiply(x)
-        level = _level(product, x, program)
-        shrunk = soft_threshold(product, level)
-        if (length := np.linalg.norm(shrunk)) <= 1e-9 * level:
+        threshold = _threshold(product, x, problem)
+        shrunk = soft_threshold(product, threshold)
+        if (length := np.linalg.norm(shrunk)) <= 1e-9 * threshold:
             break
         previous, x = x, shrunk / length
-        if previous @ x > 1 - 1e-6 or clock.expired():
+        if previous @ x > 1 - 1e-6 or expired():
             break
     return x
 
 
-def multiplier_at(S: Floats, x: Floats, program: Program) -> tuple[Floats, float]:
+def multiplier_at(S: Floats, x: Floats, problem: Problem) -> tuple[Floats, float]:
     """The U and rho that would make x an eigenvector of S + U, were x x' the solution."""
     signs, length = np.sign(x), float(np.abs(x).sum())
-    rho, pattern = _level(S @ x, x, program) / length, np.outer(signs, signs)
+    rho, pattern = _threshold(S @ x, x, problem) / length, np.outer(signs, signs)
     U = -np.where(pattern, rho * pattern, np.clip(S, -rho, rho))
     leak = np.outer(np.where(signs, 0.0, (S + U) @ x / length), signs)
     return np.clip(U - leak - leak.T, -rho, rho), rho
 
 
-def _level(product: Floats, x: Floats, program: Program) -> float:
-    if program.k is None:
-        return (program.penalty or 0.0) * float(np.abs(x).sum())
-    return _level_for_ratio(np.abs(product), program.k)
+def _threshold(product: Floats, x: Floats, problem: Problem) -> float:
+    if problem.k is None:
+        return (problem.penalty or 0.0) * float(np.abs(x).sum())
+    return _threshold_for_ratio(np.abs(product), problem.k)
 
 
-def _level_for_ratio(magnitudes: Floats, k: float) -> float:
+def _threshold_for_ratio(magnitudes: Floats, k: float) -> float:
     """The least soft threshold after which |x|_1^2 is at most k |x|_2^2."""
     ordered = np.sort(magnitudes)[::-1]
     depths, counts = ordered[0] - ordered, np.arange(1, len(ordered) + 1)
@@ -53,6 +54,6 @@ def _level_for_ratio(magnitudes: Floats, k: float) -> float:
     spreads = np.maximum(np.cumsum(depths**2) / counts - means**2, 0.0)
     # With the top m entries kept, the ratio is k where they stand this high, on average.
     with np.errstate(divide="ignore", invalid="ignore"):
-        levels = ordered[0] - means - np.sqrt(k * spreads / (counts - k))
-    fits = (counts > k) & (levels >= np.append(ordered[1:], 0.0))
-    return float(levels[fits.argmax()]) if fits.any() else 0.0
+        thresholds = ordered[0] - means - np.sqrt(k * spreads / (counts - k))
+    fits = (counts > k) & (thresholds >= np.append(ordered[1:], 0.0))
+    return float(thresholds[fits.argmax()]) if fits.any() else 0.0

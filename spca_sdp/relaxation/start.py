@@ -1,80 +1,91 @@
 """The first feasible point and the first working set."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import Budget
-from spca_sdp._linalg import largest
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._budget import expired
+from spca_sdp._linalg import largest, top_eigenpairs
+from spca_sdp._typing import Indices
+from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import starting_features, truncated_power_steps
-from spca_sdp.relaxation.program import Program
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.iterate import Iterate
+from spca_sdp.relaxation.primal import Primal
+from spca_sdp.relaxation.rank_one import climb, multiplier_at
 
 _STARTS, _STEPS = 24, 5
 _MOST_LOADINGS = 5000  # over all runs; with a large k they end in the same place anyway
 _SMALLEST_WORKING_SET = 24
 
 
-@dataclass(frozen=True)
-class Start:
-    """A good sparse unit vector."""
-
-    support: Indices
-    loadings: Floats
-
-    def nearby(self, operator: Operator, count: int) -> Indices:
-        """The support, then the features that covary most with the vector: `count` in all."""
-        scores = np.abs(operator.combine(self.support, self.loadings))
-        scores[self.support] += 2 * scores.max() + 1
-        return largest(scores, count)
-
-    def cut(self, count: int) -> "Start":
-        """The unit vector on at most `count` of the largest loadings."""
-        places = largest(np.abs(self.loadings), min(count, int(np.count_nonzero(self.loadings))))
-        loadings = self.loadings[places]
-        return Start(self.support[places], loadings / np.linalg.norm(loadings))
-
-    def on(self, features: Indices) -> Floats:
-        vector = np.zeros(max(features.max(), self.support.max()) + 1)
-        vector[self.support] = self.loadings
-        return vector[features]
-
-
 def working_set_size(nonzeros: int, rank: int = 1) -> int:
     return max(3 * nonzeros, 2 * rank, _SMALLEST_WORKING_SET)
 
 
-def find_start(operator: Operator, program: Program, clock: Budget) -> Start:
-    starts, clock = starting_features(operator, _STARTS), clock.portion(0.5)
-    if program.k is not None:
-        return _best_run(operator, int(program.k), 0.0, starts, clock)[0]
-    penalty, top, k = program.penalty or 0.0, largest(operator.diagonal, 1), 1
-    best, best_value = Start(top, np.ones(1)), operator.diagonal[top[0]] - penalty
-    while k < operator.size and not clock.expired():
+def find_start(operator: Operator, problem: Problem) -> Fit:
+    """A good sparse vector. With a penalty, k is tripled for as long as that pays."""
+    starts = starting_features(operator, _STARTS)
+    if problem.penalty is None:
+        return _best_run(operator, problem.slots, 0.0, starts)[0]
+    top, k = largest(operator.diagonal, 1), 1
+    best = Fit(top, np.ones(1), float(operator.diagonal[top[0]]))
+    best_value = best.variance - problem.penalty
+    while k < operator.size and not expired():
         k = min(3 * k, operator.size)
-        start, value = _best_run(operator, k, penalty, starts, clock)
+        fit, value = _best_run(operator, k, problem.penalty, starts)
         if value <= best_value:
             break
-        best, best_value = start, value
+        best, best_value = fit, value
     return best
 
 
-def _best_run(
-    operator: Operator, k: int, penalty: float, starts: Indices, clock: Budget
-) -> tuple[Start, float]:
+def _best_run(operator: Operator, k: int, penalty: float, starts: Indices) -> tuple[Fit, float]:
     """Truncated power steps. After the first they keep to the features that some run came near."""
     part, pool = operator, np.arange(operator.size)
     starts = starts[: max(_MOST_LOADINGS // k, 2)]
     if 4 * len(starts) * working_set_size(k) < operator.size:
-        starts = starts[:1] if clock.expired() else starts
+        starts = starts[:1] if expired() else starts
         columns = np.abs(operator.combine(starts, np.eye(len(starts))).T)
         near = [largest(column, working_set_size(k)) for column in columns]
-        if clock.expired():
-            starts, near = starts[:1], near[:1]
         pool = np.union1d(np.concatenate(near), starts)
         part, starts = operator.take(pool), np.searchsorted(pool, starts)
-    supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, clock, part.lift)
-    values = variances * part.unit / operator.unit - penalty * np.abs(loadings).sum(axis=1) ** 2
+    supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, part.shift)
+    variances *= part.unit / operator.unit
+    values = variances - penalty * np.abs(loadings).sum(axis=1) ** 2
     run = values.argmax()
-    return Start(pool[supports[run]], loadings[run]), float(values[run])
+    return Fit(pool[supports[run]], loadings[run], float(variances[run])), float(values[run])
+
+
+def first_iterate(operator: Operator, problem: Problem, start: Fit, count: int) -> Iterate:
+    """On the `count` features nearest to a good sparse vector."""
+    active = start.nearby(operator, count)
+    S, x = operator.principal(active), start.on(active)
+    if problem.rank == 1:
+        x = climb(lambda v: S @ v + operator.shift * v, x, problem, steps=3)
+        # This guess is usually close, and a large step keeps ADMM from straying from it.
+        step = 4 * max(abs(float(x @ S @ x)), float(np.abs(S).max()))
+        U, rho = multiplier_at(S, x, problem)
+        return Iterate(active, S, np.outer(x, x), U, np.full(len(S), rho), rho, step)
+    chosen = max(len(start.support), problem.rank)
+    vectors = top_eigenpairs(S[:chosen, :chosen], problem.rank)[1][:, : problem.rank]
+    factor = np.pad(vectors, ((0, len(active) - chosen), (0, 0)))
+    # A guess at rho: just large enough to keep the next feature out.
+    rho = problem.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
+    return Iterate.thresholded(active, S, factor @ factor.T, rho)
+
+
+def resumed_iterate(operator: Operator, problem: Problem, last: Iterate) -> tuple[Iterate, Primal]:
+    """The solution for another k or penalty, moved to this one, and a feasible point from it."""
+    row = last.Z[last.Z.diagonal().argmax()]
+    x = climb(lambda v: last.S @ v + operator.shift * v, row / np.linalg.norm(row), problem)
+    moved = replace(last, Z=np.outer(x, x))
+    least = max(2 * min(problem.slots, int(np.count_nonzero(x))), _SMALLEST_WORKING_SET)
+    if len(x) > least:
+        # Drop the features that matter to no nearly leading eigenvector of S + U.
+        values, vectors = top_eigenpairs(last.S + last.U, len(x))
+        leading = vectors[:, values >= values[0] - 0.1 * max(abs(values[0]), last.rho, 1e-9)]
+        weight = np.sum(leading**2, axis=1)
+        moved = moved.at(largest(weight, max(least, int(np.sum(weight > 0.1 * weight.mean())))))
+    return moved, Primal.on_block(problem, last.active, last.S, x[:, None])

@@ -1,92 +1,61 @@
 """Rounding a solution Z of the SDP to a sparse vector."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import Budget
-from spca_sdp._checks import check_k
+from spca_sdp._budget import (
+    expired,
+)
+from spca_sdp._checks import check_flag, check_k
 from spca_sdp._linalg import EPS, largest, top_eigenpairs, with_standard_sign
 from spca_sdp._typing import Floats, Indices, Seed
 from spca_sdp.certificates import Certificate
 from spca_sdp.certificates.certificate import diagonal_certificate
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.certificates.majorant import sum_rounded_up
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, fit, operator_of
+from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.inputs import read_symmetric
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.results import Component, Relaxation
-from spca_sdp.rounding import local_search
-from spca_sdp.rounding.local_search import Fit
+from spca_sdp.covariance.power import truncated_power_steps
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.relaxation.primal import Primal
+from spca_sdp.relaxation.start import working_set_size
+from spca_sdp.results import Component, Relaxation, relative_gap
+from spca_sdp.rounding.local_search import LARGE_K, local_search
 
 _EIGENVECTORS, _ROWS, _DRAWS = 4, 4, 8
+_POLISHED, _RESTARTS, _RESTART_STEPS = 3, 32, 10
 _NEGLIGIBLE_LOADING = 1e-2  # relative to the largest; its share of the variance is below tol
 
 
-@dataclass(frozen=True)
-class Factored:
-    """Z = factor factor' + diag(diagonal) on `active`, heaviest feature first.
+def read_solution(cov: Covariance, Z: Any) -> Primal:
+    """From a `Relaxation` made for `cov`, or from a plain matrix."""
+    if isinstance(Z, Relaxation):
+        _require_same_data(cov, Z)
+        return heaviest_first(Primal(Z.active, Z._factor, Z._diagonal))
+    if Z is None:
+        raise ValueError("Z is None. Solve the problem first, and check its status.")
+    matrix = read_symmetric(Z, "Z", hint="Pass a Relaxation, or the value of a model's Z.")[0]
+    if len(matrix) != cov.n_features:
+        raise ValueError(f"Z has shape {matrix.shape}, but n_features={cov.n_features}.")
+    if matrix.diagonal().max() <= 0:
+        raise ValueError("Z has no positive diagonal entry, so it points to no feature.")
+    active = np.flatnonzero(matrix.diagonal() > 0)
+    values, vectors = top_eigenpairs(matrix[np.ix_(active, active)], min(len(active), 50))
+    kept = values > 1e-9 * values[0]
+    factor = vectors[:, kept] * np.sqrt(values[kept])
+    rest = matrix.diagonal()[active] - np.sum(factor**2, axis=1)
+    return heaviest_first(Primal(active, factor, np.maximum(rest, 0.0)))
 
-    That order, unlike the caller's, does not depend on how the features were arranged.
-    """
 
-    active: Indices
-    factor: Floats
-    diagonal: Floats
-
-    @classmethod
-    def read(cls, cov: Covariance, Z: Any) -> "Factored":
-        """From a `Relaxation` made for `cov`, or from a plain matrix."""
-        if isinstance(Z, Relaxation):
-            _require_same_data(cov, Z)
-            return cls.of(Z)
-        if Z is None:
-            raise ValueError("Z is None. Solve the problem first, and check its status.")
-        matrix = read_symmetric(Z, "Z", hint="Pass a Relaxation, or the value of a model's Z.")[0]
-        if len(matrix) != cov.n_features:
-            raise ValueError(f"Z has shape {matrix.shape}, but n_features={cov.n_features}.")
-        if matrix.diagonal().max() <= 0:
-            raise ValueError("Z has no positive diagonal entry, so it points to no feature.")
-        active = np.flatnonzero(matrix.diagonal() > 0)
-        values, vectors = top_eigenpairs(matrix[np.ix_(active, active)], min(len(active), 50))
-        kept = values > 1e-9 * values[0]
-        factor = vectors[:, kept] * np.sqrt(values[kept])
-        rest = matrix.diagonal()[active] - np.sum(factor**2, axis=1)
-        return cls._sorted(active, factor, np.maximum(rest, 0.0))
-
-    @classmethod
-    def of(cls, relaxation: Relaxation) -> "Factored":
-        return cls._sorted(relaxation.active, relaxation._factor, relaxation._diagonal)
-
-    @classmethod
-    def _sorted(cls, active: Indices, factor: Floats, diagonal: Floats) -> "Factored":
-        order = np.argsort(-np.sum(factor**2, axis=1) - diagonal, kind="stable")
-        columns = [with_standard_sign(column) for column in factor[order].T]
-        return cls(active[order], np.column_stack(columns), diagonal[order])
-
-    def leverage(self) -> Floats:
-        return np.sum(self.factor**2, axis=1) + self.diagonal
-
-    def is_rank_one(self) -> bool:
-        """Whether one direction holds all but 1% of the trace."""
-        return bool(np.sum(self.factor**2, axis=0).max() >= 0.99 * self.leverage().sum())
-
-    def leading(self) -> Floats:
-        """A leading eigenvector. Among tied ones, that nearest one feature: it mixes no blocks."""
-        weights = np.sum(self.factor**2, axis=0)
-        tied = self.factor[:, weights >= 0.9 * weights.max()]
-        vector = tied @ tied[np.argmax(np.sum(tied**2, axis=1))]
-        return vector if vector.any() else np.eye(1, len(vector))[0]
-
-    def directions(self, rng: np.random.Generator) -> Iterator[Floats]:
-        """Vectors whose signs and sizes come from Z: eigenvectors, rows and Gaussian draws."""
-        yield self.leading()
-        yield from self.factor.T[:_EIGENVECTORS]
-        for row in range(min(_ROWS, len(self.active))):
-            yield self.factor @ self.factor[row]
-        if self.factor.shape[1] > 1:
-            yield from rng.standard_normal((_DRAWS, self.factor.shape[1])) @ self.factor.T
+def heaviest_first(solution: Primal) -> Primal:
+    """That order, unlike the caller's, does not depend on how the features were arranged."""
+    leverage = solution.leverage()
+    ordered = solution.at(largest(leverage, int(np.count_nonzero(leverage))))
+    return replace(ordered, factor=np.apply_along_axis(with_standard_sign, 0, ordered.factor))
 
 
 def extract(
@@ -121,77 +90,91 @@ def extract(
     relaxation = Z if isinstance(Z, Relaxation) else None
     if relaxation is not None and relaxation.certificate.rank > 1:
         raise ValueError("This relaxation has a rank above 1. Round it with extract_subspace.")
-    operator, solution = operator_of(cov), Factored.read(cov, Z)
-    k = chosen_k(solution.leading(), relaxation, k, cov.n_features)
-    if refit:
-        best = refitted_candidates(operator, solution, k, np.random.default_rng(rng), Budget())[0]
+    operator, solution = operator_of(cov), read_solution(cov, Z)
+    solved = relaxation.certificate._problem if relaxation else Problem(cov.n_features, None)
+    problem = Problem(cov.n_features, k := chosen_k(solution.leading(), solved, k))
+    if check_flag("refit", refit):
+        best = _refitted_candidates(operator, solution, k, np.random.default_rng(rng))[0]
     else:
-        best = own_loadings(operator, solution, k)
-    return rounded_component(cov, best, k, relaxation, polished=False)
+        best = _own_loadings(operator, solution, k)
+    if relaxation is None:
+        return Component._on_support(cov, best.support, best.loadings, k=k)
+    proofs = [priced(relaxation, problem), diagonal_certificate(operator, problem)]
+    certificate, reason = min(proofs, key=lambda proof: proof.bound), relaxation.stop_reason
+    return Component._on_support(
+        cov, best.support, best.loadings, k=k, certificate=certificate, stop_reason=reason
+    )
 
 
-def chosen_k(loadings: Floats, relaxation: Relaxation | None, k: Any, n_features: int) -> int:
-    """The caller's k, else the relaxation's, else the number of `loadings` that matter."""
+def chosen_k(loadings: Floats, solved: Problem, k: Any) -> int:
+    """The caller's k, else that of the SDP solved, else the number of `loadings` that matter."""
     if k is not None:
-        return check_k(k, n_features)
-    if relaxation is not None and relaxation.certificate.k is not None:
-        return int(relaxation.certificate.k)
+        return check_k(k, solved.n_features)
+    if solved.k is not None:
+        return solved.slots
     return int(np.count_nonzero(np.abs(loadings) >= _NEGLIGIBLE_LOADING * np.abs(loadings).max()))
 
 
-def refitted_candidates(
-    operator: Operator, solution: Factored, k: int, rng: np.random.Generator, clock: Budget
+def round_relaxation(sdp: BasicSdp, k: int, rng: np.random.Generator, *, polish: bool) -> Fit:
+    """The best rounding, or with `polish` the best local optimum from several."""
+    operator, solution = sdp.operator, heaviest_first(sdp.primal)
+    fits = _refitted_candidates(operator, solution, k, rng)[:_POLISHED]
+    if polish and not expired():
+        supports = [sdp.start.support] if len(sdp.start.support) <= k else []
+        # Restarts add nothing if Z is one vector that loses little in rounding.
+        single = np.sum(solution.factor**2, axis=0).max() >= 0.99 * solution.leverage().sum()
+        if k <= LARGE_K and not (single and relative_gap(fits[0].variance, sdp.upper) < 0.02):
+            supports += _restarts(operator, solution, fits[0], k)
+        fits += [fit.refit(operator, support) for support in supports if not expired()]
+        seen: set[bytes] = set()
+        fits = [local_search(operator, found, k, seen) for found in fits]
+    if expired():  # the refits may be rough, or missing
+        fits.append(_own_loadings(operator, solution, k))
+    return max(fits, key=lambda found: found.variance)
+
+
+def _refitted_candidates(
+    operator: Operator, solution: Primal, k: int, rng: np.random.Generator
 ) -> list[Fit]:
-    """Each distinct candidate support, refitted, best first."""
-    fits: dict[bytes, Fit] = {}
-    for direction in (*solution.directions(rng), solution.leverage()):
+    """Each distinct support among Z's eigenvectors, rows, draws and diagonal; best first."""
+    factor, fits = solution.factor, {}
+    draws = rng.standard_normal((_DRAWS * (factor.shape[1] > 1), factor.shape[1])) @ factor.T
+    rows, eigenvectors = factor[:_ROWS] @ factor.T, factor.T[:_EIGENVECTORS]
+    for direction in (solution.leading(), *eigenvectors, *rows, *draws, solution.leverage()):
         support = np.sort(solution.active[largest(np.abs(direction), k)])
-        if support.tobytes() not in fits and not clock.expired():
-            fits[support.tobytes()] = local_search.refit(operator, support, clock)
-    return sorted(fits.values(), key=lambda fit: -fit.variance)
+        if support.tobytes() not in fits and not expired():
+            fits[support.tobytes()] = fit.refit(operator, support)
+    return sorted(fits.values(), key=lambda found: -found.variance)
 
 
-def rounded_component(
-    cov: Covariance, fit: Fit, k: int, relaxation: Relaxation | None, *, polished: bool
-) -> Component:
-    return Component._on_support(
-        cov,
-        fit.support,
-        fit.loadings,
-        k=k,
-        certificate=None if relaxation is None else _certificate(operator_of(cov), relaxation, k),
-        converged=relaxation is None or relaxation.converged,
-        polished=polished,
-    )
+def _restarts(operator: Operator, solution: Primal, best: Fit, k: int) -> list[Indices]:
+    """Supports reached by power steps from Z's features. Where the relaxation is loose, the best
+    vector can lie in a part of Z that has little weight."""
+    nearby = best.nearby(operator, working_set_size(k))
+    pool = np.concatenate([solution.active, np.setdiff1d(nearby, solution.active)])
+    part = operator.take(pool)
+    starts = np.unique(np.linspace(0, len(solution.active) - 1, _RESTARTS).astype(int))
+    found, _, variances = truncated_power_steps(part, k, starts, _RESTART_STEPS, part.shift)
+    distinct = np.flatnonzero(np.diff(variances, prepend=np.inf) < -1e-3 * np.abs(variances))
+    return list(pool[found[distinct[:_POLISHED]]])
 
 
-def own_loadings(operator: Operator, solution: Factored, k: int) -> Fit:
+def _own_loadings(operator: Operator, solution: Primal, k: int) -> Fit:
     # Later eigenvectors and random draws have mixed signs even where Z has none.
-    rows = _ROWS if solution.factor.shape[1] > 1 else 0
-    fits = []
-    for direction in (solution.leading(), *(solution.factor[:rows] @ solution.factor.T)):
-        places = largest(np.abs(direction), k)
-        places = places[np.abs(direction[places]) > 1e-4 * np.abs(direction).max()]
-        if len(places):
-            support, loadings = solution.active[places], direction[places]
-            loadings = loadings / np.linalg.norm(loadings)
-            fits.append(Fit(support, loadings, operator.variance(support, loadings)))
-    return max(fits, key=lambda fit: fit.variance)
+    rows = solution.factor[: _ROWS * (solution.factor.shape[1] > 1)] @ solution.factor.T
+    fits = [
+        Fit.along(operator, solution.active, x * (np.abs(x) > 1e-4 * np.abs(x).max()), k)
+        for x in (solution.leading(), *rows)
+        if x.any()
+    ]
+    return max(fits, key=lambda found: found.variance)
 
 
-def _certificate(operator: Operator, relaxation: Relaxation, k: int) -> Certificate:
-    """The relaxation's dual priced at this k, or the sum of k variances if that is lower."""
-    claim = relaxation.certificate
-    dual = replace(claim, bound=dual_bound(relaxation, k), k=k, penalty=None, relaxed=False)
-    return min(dual, diagonal_certificate(operator, k), key=lambda option: option.bound)
-
-
-def dual_bound(relaxation: Relaxation, k: int) -> float:
+def priced(relaxation: Relaxation, problem: Problem) -> Certificate:
     """The bound that the relaxation's U gives for k features, whatever it was solved for."""
-    price = k * math.sqrt(relaxation.certificate.rank) * relaxation.rho
-    return (
-        relaxation.eigenvalue_bound + price + 8 * EPS * (abs(relaxation.eigenvalue_bound) + price)
-    )
+    price = problem.l1_limit * relaxation.rho * (1 + 8 * EPS)
+    bound = sum_rounded_up(relaxation.eigenvalue_bound, price)
+    return replace(relaxation.certificate, bound=bound, **vars(problem))
 
 
 def _require_same_data(cov: Covariance, relaxation: Relaxation) -> None:
@@ -206,10 +189,8 @@ def _require_same_data(cov: Covariance, relaxation: Relaxation) -> None:
         if claim.penalty:
             value -= claim.penalty * np.abs(relaxation.Z_active).sum()
         # The dual bound is linear in k, so if it holds at both ends it holds for every k.
-        ends = [
-            replace(claim, k=k, penalty=None, bound=dual_bound(relaxation, k))
-            for k in (1, cov.n_features)
-        ]
+        size, rank = cov.n_features, claim.rank
+        ends = [priced(relaxation, Problem(size, k, rank, relaxed=True)) for k in (rank, size)]
         close = abs(value - relaxation.lower_bound) <= 1e-9 * (abs(value) + operator.unit)
         if close and all(end.verify(cov) for end in ends):
             return

@@ -1,16 +1,19 @@
 """Refitting on a support, and improving the support by exchanges."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    expired,
+)
 from spca_sdp._checks import check_k
 from spca_sdp._linalg import largest
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.covariance.spectrum import leading_eigenpairs
+from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 
 # Among hundreds of features one exchange changes next to nothing, and each refit is dear.
@@ -19,48 +22,28 @@ _POOL = 60  # how many features inside, and how many outside, are considered for
 _REFITS = 8  # how many of the most promising exchanges are refitted before giving up
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A unit vector on `support`, and its variance in the operator's units."""
-
-    support: Indices
-    loadings: Floats
-    variance: float
-
-    def beats(self, other: "Fit") -> bool:
-        return self.variance > other.variance + 1e-12 * (abs(other.variance) + 1)
-
-
-def refit(operator: Operator, support: Indices, clock: Budget | None = None) -> Fit:
-    """The best unit vector on these features."""
-    values, vectors = leading_eigenpairs(operator, 1, support, clock)
-    return Fit(support, vectors[:, 0], float(values[0]))
-
-
-def local_search(
-    operator: Operator, fit: Fit, k: int, clock: Budget, seen: set[bytes] | None = None
-) -> Fit:
+def local_search(operator: Operator, fit: Fit, k: int, seen: set[bytes] | None = None) -> Fit:
     """Climb by truncated power steps, additions and single exchanges until none helps.
 
     Searches that share `seen` stop on reaching a support that an earlier one went on from.
     """
     seen = set() if seen is None else seen
     for _ in range(_STEPS if k <= LARGE_K else _STEPS_FOR_LARGE_K):
-        if (key := np.sort(fit.support).tobytes()) in seen or clock.expired():
+        if (key := np.sort(fit.support).tobytes()) in seen or expired():
             break
         seen.add(key)
         product = operator.combine(fit.support, fit.loadings)
         support = largest(np.abs(product), k)
-        trial = fit if np.isin(support, fit.support).all() else refit(operator, support, clock)
+        trial = fit if np.isin(support, fit.support).all() else refit(operator, support)
         if not trial.beats(fit):
-            trial = _best_exchange(operator, fit, product, k, clock)
+            trial = _best_exchange(operator, fit, product, k)
         if not trial.beats(fit):
             break
         fit = trial
     return fit
 
 
-def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock: Budget) -> Fit:
+def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit:
     gains = _top_of_pair(fit.variance, product, operator.diagonal)
     gains[fit.support] = -np.inf
     entering = largest(gains, min(_POOL, operator.size - len(fit.support)))
@@ -69,13 +52,11 @@ def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock:
     if k == 1:
         return refit(operator, largest(operator.diagonal, 1))
     if len(fit.support) < k:
-        trial = refit(operator, np.append(fit.support, entering[: k - len(fit.support)]), clock)
+        trial = refit(operator, np.append(fit.support, entering[: k - len(fit.support)]))
         # Even without a gain, a full support opens up exchanges.
         if trial.beats(fit):
             return trial
-        return _best_exchange(
-            operator, trial, operator.combine(trial.support, trial.loadings), k, clock
-        )
+        return _best_exchange(operator, trial, operator.combine(trial.support, trial.loadings), k)
 
     # Estimate each exchange in the plane of the entering feature and what is left of the vector.
     places = largest(-np.abs(fit.loadings), _POOL)
@@ -91,8 +72,8 @@ def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int, clock:
         i, j = divmod(int(flat), len(entering))
         support = fit.support.copy()
         support[places[i]] = entering[j]
-        trial = refit(operator, support, clock)
-        if trial.beats(fit) or clock.expired():
+        trial = refit(operator, support)
+        if trial.beats(fit) or expired():
             return trial
     return fit
 
@@ -127,19 +108,14 @@ def polish(cov: CovarianceLike, component: Component) -> Component:
             f"but cov has n_features={cov.n_features}."
         )
     support = component.support if len(component.support) else largest(operator.diagonal, 1)
-    fit = local_search(operator, refit(operator, support), k, Budget())
-    certificate = component.certificate
-    if certificate is not None and certificate.k != k:
-        certificate = None
-    if certificate is not None and component._fingerprint != operator.fingerprint:
-        certificate = certificate if certificate.verify(cov) else None
+    fit = local_search(operator, refit(operator, support), k)
     polished = Component._on_support(
         cov,
         fit.support,
         fit.loadings,
         k=k,
-        certificate=certificate,
-        converged=component.converged,
+        certificate=component._evidence_on(cov, Problem(cov.n_features, k)),
+        stop_reason=component.stop_reason,
         polished=True,
     )
     if 0 < component.variance - polished.variance <= 1e-12 * abs(component.variance):

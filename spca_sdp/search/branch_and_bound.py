@@ -4,57 +4,83 @@ One has many nodes with the Frobenius bound alone. The other has few, and solves
 relaxation wherever the cheap bounds do not prune. They share the best vector.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
 
 import numpy as np
 
-from spca_sdp._budget import Budget, OutOfTimeError
+from spca_sdp._budget import (
+    CONVERGED,
+    OUT_OF_TIME,
+    Stop,
+    StopReason,
+    require,
+)
 from spca_sdp._linalg import largest
-from spca_sdp.certificates.certificate import proved_majorant, split_path
+from spca_sdp.certificates.checker import proved_majorant, split_path
 from spca_sdp.certificates.frobenius import MAX_FROBENIUS_K, FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entries import EntryCache
-from spca_sdp.relaxation.bracket import Bracket
-from spca_sdp.relaxation.node_bound import MAX_WEIGHTED_SIZE, first_iterate, weighted_rounds
-from spca_sdp.relaxation.start import Start, working_set_size
-from spca_sdp.results import relative_gap
+from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.relaxation.start import working_set_size
+from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE, WeightedSdp, root_iterate
 from spca_sdp.search.tree import Incumbent, Node, Tree
 
 _WORK_PER_FEATURE = 2  # a weighted round costs about this many cheap steps for each feature
 _FROBENIUS_ENTRIES = 500_000
 
+FULL = Stop(StopReason.SIZE_LIMIT, "its tree reached the memory limit. Raise tol, or lower k")
+UNBOUNDED = Stop(
+    StopReason.SIZE_LIMIT,
+    "a support is too large or too badly scaled to bound. Raise tol, or lower k",
+)
 
-def search(bracket: Bracket, cache: EntryCache, incumbent: Incumbent, clock: Budget) -> Tree:
-    """Go on from a solved basic SDP, and return the tree that finished, or else the tighter one."""
-    weighted = WeightedTree(incumbent, bracket, cache, clock)
-    trees: list[Tree] = [weighted]
-    if not weighted.finished and incumbent.k <= MAX_FROBENIUS_K:
-        with suppress(OutOfTimeError):
-            weighted.frobenius = FrobeniusTree(incumbent, cache, weighted.rho, clock)
-            trees.insert(0, weighted.frobenius)
-    while True:
-        best = min(trees, key=lambda tree: (not tree.finished, tree.bound))
-        growing = [tree for tree in trees if not tree.full]
-        if best.finished or not growing or clock.expired():
-            return best
-        clock.report(f"gap {relative_gap(incumbent.fit.variance, best.bound):.3%}")
-        # Work is counted rather than timed, so that a search that finishes is reproducible.
-        min(growing, key=lambda tree: tree.work).step(clock)
+
+class Search:
+    """Goes on from a basic SDP. `best` is the tree that finished, or else the tighter one."""
+
+    def __init__(self, sdp: BasicSdp, incumbent: Incumbent) -> None:
+        self.incumbent, self._weighted = incumbent, WeightedTree(incumbent, sdp)
+        self._trees: list[Tree] = [self._weighted]
+
+    @property
+    def best(self) -> Tree:
+        return min(self._trees, key=lambda tree: (not tree.finished, tree.bound))
+
+    @property
+    def stop(self) -> Stop:
+        """Why it ended, or would have if it were dropped now."""
+        if self.best.finished:
+            return CONVERGED if self.best.bound <= self.incumbent.target else UNBOUNDED
+        return FULL if all(tree.full for tree in self._trees) else OUT_OF_TIME
+
+    def steps(self) -> Iterator[None]:
+        """Pauses after each node."""
+        weighted = self._weighted
+        if not weighted.finished and weighted.problem.slots <= MAX_FROBENIUS_K:
+            weighted.frobenius = FrobeniusTree(self.incumbent, weighted.cache, weighted.rho)
+            self._trees.insert(0, weighted.frobenius)
+        while self.stop is OUT_OF_TIME:
+            require()
+            # Work is counted rather than timed, so that a search that finishes is reproducible.
+            min((tree for tree in self._trees if not tree.full), key=lambda tree: tree.work).step()
+            yield
 
 
 class FrobeniusTree(Tree):
-    def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float, clock: Budget) -> None:
-        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
+    def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float) -> None:
+        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.problem.slots
         all_fit = operator.size**2 <= 2 * _FROBENIUS_ENTRIES
-        entries = cache.down_to(0.0 if all_fit else rho, clock)
-        level = entries.level
+        entries = cache.down_to(0.0 if all_fit else rho)
+        threshold = entries.threshold
         if len(entries.values) > _FROBENIUS_ENTRIES:
-            level = np.partition(np.abs(entries.values), -_FROBENIUS_ENTRIES)[-_FROBENIUS_ENTRIES]
-        clock.require()
+            threshold = np.partition(np.abs(entries.values), -_FROBENIUS_ENTRIES)[
+                -_FROBENIUS_ENTRIES
+            ]
+        require()
         # The bound is tightest when the shift is the mean of the other eigenvalues.
         rest = operator.diagonal[fit.support].sum() - fit.variance
-        self._proof = FrobeniusProof(float(rest / max(len(fit.support) - 1, 1)), float(level))
-        self._bounds = FrobeniusBound(self._proof, operator, entries, k, padding=8.0)
+        self._proof = FrobeniusProof(float(rest / max(len(fit.support) - 1, 1)), float(threshold))
+        self._bounds = FrobeniusBound(self._proof, operator, entries, k, padding=16.0)
         super().__init__(incumbent, Node((), np.inf, self._proof))
 
     def tighten(self, node: Node) -> None:
@@ -70,44 +96,37 @@ class FrobeniusTree(Tree):
 class WeightedTree(Tree):
     frobenius: FrobeniusTree | None = None
 
-    def __init__(
-        self, incumbent: Incumbent, bracket: Bracket, cache: EntryCache, clock: Budget
-    ) -> None:
-        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.k
-        self._cache, self.rho = cache, float(bracket.majorant.weights.max())
+    def __init__(self, incumbent: Incumbent, sdp: BasicSdp) -> None:
+        self.cache, self.rho = sdp.cache, float(sdp.majorant.weights.max())
         self._diagonal = DiagonalProof()
-        self._variances = proved_majorant(self._diagonal, operator, None, Budget())
-        root = Node((), np.inf, bracket.proof, (bracket.proof, bracket.majorant))
-        if 1.5 * k <= MAX_WEIGHTED_SIZE and not clock.expired():
-            root.iterate = first_iterate(operator, Start(fit.support, fit.loadings), k, self.rho)
-        super().__init__(incumbent, root)
-        self.work = _WORK_PER_FEATURE * working_set_size(k)  # gives the cheap tree the first turn
+        self._variances = proved_majorant(self._diagonal, sdp.operator, incumbent.problem)
+        super().__init__(incumbent, Node((), np.inf, sdp.proof, (sdp.proof, sdp.majorant)))
+        # The cheap tree gets the first turn.
+        self.work = _WORK_PER_FEATURE * working_set_size(self.problem.slots)
 
     def _bound_cheaply(self, node: Node) -> None:
         if node.evidence is not None:
-            node.offer(*node.evidence, self.k)
-        node.offer(self._diagonal, self._variances, self.k)
+            node.offer(*node.evidence, self.problem)
+        node.offer(self._diagonal, self._variances, self.problem)
         if self.frobenius is not None:
             self.frobenius.tighten(node)
 
-    def _solve(self, node: Node, clock: Budget) -> None:
-        if node.iterate is None:
+    def _solve(self, node: Node) -> None:
+        incumbent, k, decided = self.incumbent, self.problem.slots, split_path(node.path)
+        if 1.5 * k > MAX_WEIGHTED_SIZE:
             return
-        operator, incumbent = self.operator, self.incumbent
-        included, excluded = split_path(node.path)
-        for iterate, extension, promised in weighted_rounds(
-            operator, self._cache, self.k, included, excluded, node.iterate, incumbent.target, clock
-        ):
-            node.iterate = iterate
+        parent = node.iterate or root_iterate(self.operator, incumbent.fit, k, self.rho)
+        sdp = WeightedSdp(self.cache, self.problem, decided, parent, node.bound, incumbent.target)
+        for _ in sdp.rounds():
+            node.iterate = iterate = sdp.iterate
             self.work += _WORK_PER_FEATURE * len(iterate.active)
-            if promised < node.bound:
-                majorant = proved_majorant(extension.proof, operator, self._cache.entries, clock)
-                node.offer(extension.proof, majorant, self.k)
-            z, weight = iterate.selection, iterate.Z.diagonal()
-            incumbent.offer(iterate.active[largest(z + weight, self.k)], clock)
+            if sdp.upper < node.bound:
+                node.offer(sdp.proof, sdp.majorant, self.problem)
+            z, weight = sdp.selection, iterate.Z.diagonal()
+            incumbent.offer(iterate.active[largest(z + weight, k)])
             # Branch on the weighty feature that the relaxation is most torn about.
             doubt = (z * (1 - z) + 1e-3) * np.sqrt(weight)
-            doubt[np.isin(iterate.active, included)] = -1.0
+            doubt[np.isin(iterate.active, decided[0])] = -1.0
             node.feature = int(iterate.active[doubt.argmax()])
             if node.bound <= incumbent.target:
                 return

@@ -3,21 +3,22 @@
 import heapq
 import itertools
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._budget import Budget, OutOfTimeError
 from spca_sdp._typing import Indices
 from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.certificate import Path, Proof, proved_majorant, split_path
+from spca_sdp.certificates.checker import Path, proved_majorant, split_path
 from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates.proofs import Proof
+from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.relaxation.bracket import allowance
-from spca_sdp.relaxation.engines.weighted import WeightedIterate
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import allowance
 from spca_sdp.relaxation.fallbacks import spectral_proof
-from spca_sdp.rounding.local_search import Fit, local_search, refit
+from spca_sdp.relaxation.iterate import Iterate
+from spca_sdp.rounding.local_search import local_search
 
 MAX_BYTES, MAX_LEAVES = 2**30, 50_000
 
@@ -25,16 +26,16 @@ MAX_BYTES, MAX_LEAVES = 2**30, 50_000
 class Incumbent:
     """The best vector so far, and the `target`: the highest bound that leaves it a gap of `tol`."""
 
-    def __init__(self, operator: Operator, fit: Fit, k: int, tol: float) -> None:
-        self.operator, self.k, self._tol = operator, k, tol
+    def __init__(self, operator: Operator, fit: Fit, problem: Problem, tol: float) -> None:
+        self.operator, self.problem, self._tol = operator, problem, tol
         self._accept(fit)
 
-    def offer(self, support: Indices, clock: Budget) -> Fit:
+    def offer(self, support: Indices) -> Fit:
         """Refit on this support, and search from there if it comes close. Returns the refit."""
-        fit = found = refit(self.operator, support, clock)
+        fit = found = refit(self.operator, support)
         close = fit.variance >= self.fit.variance - 0.01 * abs(self.fit.variance)
         if close and set(support) != set(self.fit.support):
-            found = local_search(self.operator, fit, self.k, clock)
+            found = local_search(self.operator, fit, self.problem.slots)
         if found.variance > self.fit.variance:
             self._accept(found)
         return fit
@@ -53,14 +54,14 @@ class Node:
     bound: float
     proof: Proof
     evidence: tuple[Proof, Majorant] | None = None  # the best majorant, which children inherit
-    iterate: WeightedIterate | None = None
+    iterate: Iterate | None = None
     feature: int = -1  # the one to branch on
     solved: bool = False
 
-    def offer(self, proof: Proof, majorant: Majorant | None, k: int) -> None:
+    def offer(self, proof: Proof, majorant: Majorant | None, problem: Problem) -> None:
         if majorant is None:
             return
-        if (bound := majorant.sparse_bound(k, *split_path(self.path))) < self.bound:
+        if (bound := majorant.bound(problem, *split_path(self.path))) < self.bound:
             self.bound, self.proof, self.evidence = bound, proof, (proof, majorant)
 
     def n_bytes(self) -> int:
@@ -73,7 +74,11 @@ class Tree(ABC):
     """The bookkeeping. A subclass says how a node is bounded, and chooses where to branch."""
 
     def __init__(self, incumbent: Incumbent, root: Node) -> None:
-        self.incumbent, self.operator, self.k = incumbent, incumbent.operator, incumbent.k
+        self.incumbent, self.operator, self.problem = (
+            incumbent,
+            incumbent.operator,
+            incumbent.problem,
+        )
         self._open: list[tuple[float, int, Node]] = []
         self._closed: list[Node] = []
         self.work = 0
@@ -85,7 +90,7 @@ class Tree(ABC):
     def _bound_cheaply(self, node: Node) -> None:
         """Called on each new node. It may declare the node solved."""
 
-    def _solve(self, node: Node, clock: Budget) -> None:  # noqa: B027
+    def _solve(self, node: Node) -> None:  # noqa: B027
         """Called once an unsolved node has the highest bound in the tree."""
 
     @property
@@ -101,39 +106,37 @@ class Tree(ABC):
     def full(self) -> bool:
         return self._bytes > MAX_BYTES or len(self._open) + len(self._closed) > MAX_LEAVES
 
-    def step(self, clock: Budget) -> None:
+    def step(self) -> None:
         """Solve, split or settle the node with the highest bound."""
         node = heapq.heappop(self._open)[2]
         self._bytes -= node.n_bytes()
         self.work += 1
-        if (support := self._only_support(node)) is not None:
-            self._settle(node, support, clock)
-        elif node.solved:
-            self._branch(node)
-        else:
-            with suppress(OutOfTimeError):
-                self._solve(node, clock)
-            node.solved = True
-            self._file(node)
+        if (support := self._only_support(node)) is None and node.solved:
+            return self._branch(node)
+        final = False
+        try:
+            self._solve(node) if support is None else self._settle(node, support)
+            node.solved, final = True, support is not None
+        finally:
+            self._file(node, final)
 
     def certificate(self) -> Certificate:
         nodes = [*self._closed, *(node for _, _, node in self._open)]
-        leaves, unit = tuple(Leaf(node.proof, node.path) for node in nodes), self.operator.unit
-        return Certificate(self.bound * unit, self.k, self.operator.size, leaves, unit)
+        leaves = (Leaf(node.proof, node.path) for node in nodes)
+        return Certificate._of(self.operator, self.problem, self.bound, leaves)
 
     def _only_support(self, node: Node) -> Indices | None:
         """The support that holds all those of the node, if there is one."""
         included, excluded = split_path(node.path)
-        if len(included) == self.k:
+        if len(included) == self.problem.slots:
             return included
-        if self.operator.size - len(excluded) <= self.k:
+        if self.operator.size - len(excluded) <= self.problem.slots:
             return np.delete(np.arange(self.operator.size), excluded)
         return None
 
-    def _settle(self, node: Node, support: Indices, clock: Budget) -> None:
-        proof = spectral_proof(self.incumbent.offer(support, clock).variance, support)
-        node.offer(proof, proved_majorant(proof, self.operator, None, clock), self.k)
-        self._file(node, final=True)
+    def _settle(self, node: Node, support: Indices) -> None:
+        proof = spectral_proof(self.incumbent.offer(support).variance, support)
+        node.offer(proof, proved_majorant(proof, self.operator, self.problem), self.problem)
 
     def _branch(self, node: Node) -> None:
         feature = node.feature

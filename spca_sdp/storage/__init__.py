@@ -1,8 +1,9 @@
 """One file for a component and its certificate, readable without running anyone's code.
 
-Format version 1 is a NumPy .npz archive. Its member `header` is JSON: `format`, `version`,
-`objects` and `result`. Each object is {"type": class name, "fields": {...}}. A value is a JSON
-scalar, a list, {"object": place in `objects`} or {"array": name of another member}.
+The file is a NumPy .npz archive. Its member `header` is JSON: `format`, `version`,
+`objects` and `result`. Each object is {"type": record name, "fields": {...}}. A value is a JSON
+scalar, a list, {"object": place in `objects`} or {"array": name of another member}. `records.py`
+lists the fields. Version 1 lacks `stop_reason`.
 """
 
 import json
@@ -10,28 +11,18 @@ import os
 import tempfile
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.frobenius import FrobeniusProof
-from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
-from spca_sdp.certificates.split import SplitProof
+from spca_sdp._budget import StopReason
 from spca_sdp.methods.l1 import L1Component
 from spca_sdp.results import Component, Subspace
+from spca_sdp.storage.records import Writer, decode
 
-FORMAT, VERSION = "spca-sdp", 1
+FORMAT, VERSION = "spca-sdp", 2
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, EOFError)
-_TYPES = {
-    kind.__name__: kind
-    for kind in (
-        *(Component, L1Component, Subspace),
-        *(Certificate, Leaf, DiagonalProof, SpectralProof, SplitProof, FrobeniusProof),
-    )
-}
 
 
 def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
@@ -47,7 +38,7 @@ def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
     >>> from spca_sdp import datasets, sdp_pca
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(sdp_pca(datasets.pitprops(), k=5), f"{folder}/component.npz")
-    ...     load(f"{folder}/component.npz").certificate.verify(datasets.pitprops())
+    ...     load(f"{folder}/component.npz").verify(datasets.pitprops())
     True
     """
     if type(component) not in (Component, L1Component, Subspace):
@@ -68,7 +59,7 @@ def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a file written by `save`, in this or any earlier release.
 
-    Its bound is only a claim until ``result.certificate.verify(cov)`` returns True.
+    Its bound is only a claim until ``result.verify(cov)`` returns True.
     """
     with open(path, "rb") as file:
         try:
@@ -86,59 +77,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
-class Writer:
-    """Lists each dataclass once, after those it refers to: leaves of a tree share proofs."""
-
-    def __init__(self) -> None:
-        self.objects: list[dict[str, Any]] = []
-        self.arrays: dict[str, Any] = {}
-        self._places: dict[int, int] = {}
-
-    def encode(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if isinstance(value, tuple):
-            return [self.encode(item) for item in value]
-        if isinstance(value, np.ndarray):
-            self.arrays[name := f"array{len(self.arrays)}"] = value
-            return {"array": name}
-        if not is_dataclass(value) or type(value) not in _TYPES.values():
-            return str(value)
-        if id(value) not in self._places:
-            # A fingerprint vouches that the certificate was checked, which a file cannot.
-            names = [field.name for field in fields(value) if field.name != "_fingerprint"]
-            encoded = {name: self.encode(getattr(value, name)) for name in names}
-            self._places[id(value)] = len(self.objects)
-            self.objects.append({"type": type(value).__name__, "fields": encoded})
-        return {"object": self._places[id(value)]}
-
-
-def decode(header: dict[str, Any], archive: Any) -> Any:
-    objects: list[Any] = []
-
-    def resolve(value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(resolve(item) for item in value)
-        if isinstance(value, dict):
-            return archive[value["array"]] if "array" in value else objects[value["object"]]
-        return value
-
-    for entry in header["objects"]:
-        values = {name: resolve(value) for name, value in entry["fields"].items()}
-        values.pop("_fingerprint", None)
-        objects.append(_TYPES[entry["type"]](**values))
-    return resolve(header["result"])
-
-
 def _consistent(result: Any) -> Any:
-    """`verify` checks the certificate's claim, so the result must make that same claim."""
+    """Refuse a result that contradicts itself, which can be told without the data."""
     if not isinstance(result, Component | Subspace):
         raise ValueError("it holds no component")
     claim, loadings = result.certificate, np.atleast_2d(result.loadings)
-    stated = (result.upper_bound, result.k, *loadings.shape)
-    if claim is not None and stated != (claim.bound, claim.k, claim.rank, claim.n_features):
+    StopReason(result._short_of)
+    if claim and not (result.upper_bound == claim.bound and claim._problem.covers(result._problem)):
         raise ValueError("its bound, k or shape differ from its certificate's")
     if len(result.support) > result.k or not np.linalg.norm(loadings, 2) <= 1 + 1e-6:
         raise ValueError("its loadings have more than k non-zeros, or a length above 1")

@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
+from spca_sdp._budget import StopReason
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._linalg import largest
 from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.spectrum import psd_shift
 from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
-from spca_sdp.methods.baselines.thresholded_matrix import thresholded_eigenpair
+from spca_sdp.methods.baselines.thresholded_matrix import ACCURATE, thresholded_eigenpair
 from spca_sdp.methods.baselines.truncated_power import refitted_power_step
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import refit
 
 _NOISE_DEVIATIONS = 3.0
 
@@ -61,24 +62,25 @@ def covariance_thresholding(
     operator, k = operator_of(cov), check_k(k, cov.n_features)
     noise = noise_level(operator, noise_variance)
     if threshold is not None:
-        level = check_number("threshold", threshold) / operator.unit
+        cut = check_number("threshold", threshold) / operator.unit
     elif cov.n_samples is not None:
-        level = _NOISE_DEVIATIONS * noise / math.sqrt(cov.n_samples)
+        cut = _NOISE_DEVIATIONS * noise / math.sqrt(cov.n_samples)
     else:
         raise ValueError(
             "Covariance thresholding needs the number of samples to set its threshold. "
             "Give threshold, or use Covariance.from_matrix(S, n_samples=n)."
         )
 
-    top = thresholded_eigenpair(operator, noise, level)
-    if not top.converged:
+    top = thresholded_eigenpair(operator, noise, cut)
+    reason = StopReason.CONVERGED if top.residual <= ACCURATE else StopReason.WORK_LIMIT
+    if reason != StopReason.CONVERGED:
         warn(
             f"The eigenvector of the thresholded matrix stopped at a relative residual of "
             f"{top.residual:.2g}: its leading eigenvalues are nearly tied. Raise threshold.",
             ConvergenceWarning,
         )
-    if top.value > 1e-12:
-        weights = np.abs(top.vector)
+    if top.values[0] > 1e-12:
+        weights = np.abs(top.vectors[:, 0])
         support = largest(weights, k)
         # The eigenvector may live on fewer than k features, and its zeros have no order.
         support = support[weights[support] > 1e-6 * weights.max()]
@@ -86,8 +88,8 @@ def covariance_thresholding(
         support = largest(operator.diagonal, k)
         if k < cov.n_features and operator.diagonal.any():
             warn(
-                f"The threshold of {level * operator.unit:.4g} leaves no signal, so covariance "
+                f"The threshold of {cut * operator.unit:.4g} leaves no signal, so covariance "
                 "thresholding started from the largest variances. Lower threshold."
             )
     fit = refitted_power_step(operator, refit(operator, support), k, psd_shift(operator))
-    return Component._on_support(cov, fit.support, fit.loadings, k=k, converged=top.converged)
+    return Component._on_support(cov, fit.support, fit.loadings, k=k, stop_reason=reason)

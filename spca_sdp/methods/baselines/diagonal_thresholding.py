@@ -9,9 +9,9 @@ from spca_sdp._linalg import largest
 from spca_sdp._reporting import warn
 from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import refit
 
 
 def diagonal_thresholding(

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from spca_sdp._budget import Budget
 from spca_sdp._checks import check_k
 from spca_sdp._linalg import largest
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import starting_features, truncated_power_steps
 from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import Fit, refit
 
 _STARTS, _STEPS = 24, 100
 
@@ -30,7 +29,7 @@ def truncated_power(cov: CovarianceLike, k: int) -> Component:
     cov = as_covariance(cov)
     operator, k = operator_of(cov), check_k(k, cov.n_features)
     starts = starting_features(operator, _STARTS)
-    from_features = truncated_power_steps(operator, k, starts, _STEPS, Budget())[0][0]
+    from_features = truncated_power_steps(operator, k, starts, _STEPS)[0][0]
     from_dense = largest(np.abs(leading_eigenpairs(operator)[1][:, 0]), k)
     shift, fits = psd_shift(operator), []
     for support in (from_features, from_dense):

@@ -5,16 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import CONVERGED, Budget, Stop, StopReason
 from spca_sdp._checks import check_count, check_k, check_number
-from spca_sdp._reporting import ConvergenceWarning, warn
+from spca_sdp._reporting import warn
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.methods.l1.ascent import L1Program
 from spca_sdp.methods.l1.search import L1Search
-from spca_sdp.methods.l1.step import check_radius, concavity
+from spca_sdp.models.l1 import check_radius, concavity
 from spca_sdp.results import Component
 
 _SOLVERS = ("auto", "closed_form", "scs")
+_OUT_OF_TIME = Stop(
+    StopReason.TIME_LIMIT, "the time limit ran out. Raise time_limit, or lower max_relaxations"
+)
+_UNSETTLED = Stop(
+    StopReason.STALLED, "the steps did not settle. Try the other solver, or a larger penalty"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -98,7 +104,7 @@ def l1_pca(
     >>> len(component.support), component.objective <= component.objective_bound
     (7, True)
     """
-    with Budget(time_limit, "l1_pca") as clock:
+    with Budget(time_limit, "l1_pca"):
         cov = as_covariance(cov)
         if (k is None) == (penalty is None):
             given = "neither" if k is None else "both"
@@ -115,7 +121,7 @@ def l1_pca(
         price = min(penalty / operator.unit / length, 1e150)
         # No unit vector has an l1 norm above sqrt(d), so a larger radius is no limit.
         reach = limit / length if limit < math.sqrt(cov.n_features) or limit <= 1 else math.inf
-        program = L1Program(operator, price, reach, concavity(operator), clock, solver == "scs")
+        program = L1Program(operator, price, reach, concavity(operator), solver == "scs")
         search = L1Search(program, solves)
         if k is None:
             point = search.solve(program)
@@ -123,39 +129,30 @@ def l1_pca(
             program, point = search.solve_for_k(program, k)
             penalty, limit = program.penalty * operator.unit * length, program.radius * length
         bound = search.curves.bound(program.penalty, program.radius)[0]
+        stop = _OUT_OF_TIME if search.out_of_time else CONVERGED if point.settled else _UNSETTLED
 
     support = np.flatnonzero(point.x) if point.value > 0 else np.zeros(0, dtype=np.intp)
-    converged = point.settled and not search.out_of_time
     units = operator.unit * length**2
     component = L1Component._on_support(
         cov,
         support,
         length * point.x[support],
         k=k or max(len(support), 1),
-        converged=converged,
+        stop_reason=stop.reason,
         objective=max(point.value, 0.0) * units,
         objective_bound=bound * units,
         penalty=penalty,
         radius=limit if math.isfinite(limit) else None,
     )
-    if not converged:
-        _warn_stopped(component, out_of_time=search.out_of_time)
-    elif len(support) == 0:
+    search_for_k = "" if k is None else f" It may be sparser than k={k} requires."
+    stop.warn(
+        f"l1_pca stopped early, so its answer may not be optimal.{search_for_k} For the penalty "
+        f"and radius reported, the objective is {component.objective:.6g} and its bound "
+        f"{component.objective_bound:.6g}"
+    )
+    if component.converged and len(support) == 0:
         _warn_zero(component, search.working_penalty(program) * operator.unit * length)
     return component
-
-
-def _warn_stopped(component: L1Component, *, out_of_time: bool) -> None:
-    cause = (
-        "the time limit ran out. Raise time_limit, or lower max_relaxations"
-        if out_of_time
-        else "the steps did not settle. Try the other solver, or a larger penalty"
-    )
-    warn(
-        f"l1_pca stopped at an objective of {component.objective:.6g}, against a bound of "
-        f"{component.objective_bound:.6g}: {cause}. The bound still holds.",
-        ConvergenceWarning,
-    )
 
 
 def _warn_zero(component: L1Component, working_penalty: float) -> None:

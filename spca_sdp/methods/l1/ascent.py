@@ -6,14 +6,16 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    expired,
+)
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import starting_features, truncated_power_steps
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.methods.l1.step import ScsStep, closed_form_step
-from spca_sdp.rounding.local_search import refit
 
 _MAX_STEPS = 10_000
 _TRIAL_STEPS, _FINALISTS = 15, 3
@@ -51,7 +53,6 @@ class L1Program:
     penalty: float
     radius: float
     shift: float
-    clock: Budget
     use_scs: bool = False
 
     def point(self, x: Floats) -> Point:
@@ -71,7 +72,7 @@ class L1Program:
         """The best local maximum found. A few steps from each start pick those worth finishing."""
         trials: list[tuple[Point, Point]] = []
         for start in starts:
-            if trials and self.clock.expired():
+            if trials and expired():
                 break
             for origin in self.feasible_points(start):
                 trials.append((origin, self._ascend(origin, self._closed_form, _TRIAL_STEPS)))
@@ -84,7 +85,7 @@ class L1Program:
         return reduce(lambda best, found: found if found.beats(best) else best, ends)
 
     def _finish(self, origin: Point, tried: Point) -> Point:
-        if not self.use_scs or self.clock.expired():
+        if not self.use_scs or expired():
             return self._ascend(tried, self._closed_form, _MAX_STEPS)
         found = self._ascend(origin, self._scs, _MAX_STEPS)
         return found if found.settled or found.beats(tried) else replace(tried, settled=False)
@@ -94,13 +95,13 @@ class L1Program:
 
     @cached_property
     def _scs(self) -> Step:
-        return ScsStep(self.operator.size, self.penalty, self.radius, self.shift, self.clock)
+        return ScsStep(self.operator.size, self.penalty, self.radius, self.shift)
 
     def _ascend(self, point: Point, step: Step, limit: int) -> Point:
         """Steps with momentum, which is dropped whenever it does not raise the objective."""
         previous, streak = point, 0
         for _ in range(limit):
-            if point.settled or self.clock.expired():
+            if point.settled or expired():
                 break
             gradient = point.product + self.shift * point.x
             if streak:
@@ -115,22 +116,22 @@ class L1Program:
                 previous, point, streak = point, following, streak + 1
             elif streak:
                 streak = 0
-            elif not self.clock.expired():
+            elif not expired():
                 # A last step that only rounding makes worse is kept, for its exact zeros.
                 point = replace(following if gain > -1e-9 else point, settled=True)
         return point
 
 
-def cheap_starts(operator: Operator, sizes: Sequence[int], clock: Budget) -> list[Floats]:
+def cheap_starts(operator: Operator, sizes: Sequence[int]) -> list[Floats]:
     """The largest variance; dense PCA; diagonal thresholding and truncated power at each size."""
     starts = [scatter(operator, largest(operator.diagonal, 1), np.ones(1))]
-    starts.append(leading_eigenpairs(operator, clock=clock)[1][:, 0])
+    starts.append(leading_eigenpairs(operator)[1][:, 0])
     features = starting_features(operator, 24)
     for size in sizes:
-        if clock.expired():
+        if expired():
             break
-        fit = refit(operator, largest(operator.diagonal, size), clock)
-        supports, loadings, _ = truncated_power_steps(operator, size, features, 5, clock)
+        fit = refit(operator, largest(operator.diagonal, size))
+        supports, loadings, _ = truncated_power_steps(operator, size, features, 5)
         starts.append(scatter(operator, fit.support, fit.loadings))
         starts.append(scatter(operator, supports[0], loadings[0]))
     return starts

@@ -13,14 +13,16 @@ import math
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    OUT_OF_TIME,
+)
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
+from spca_sdp.covariance.entries import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.methods.l1.ascent import scatter
-from spca_sdp.relaxation.program import Program
-from spca_sdp.relaxation.working_set import Stop, WorkingSetSolver
-from spca_sdp.rounding.extraction import Factored
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.basic import BasicSdp
 
 _ITERATION_WORK = 2e10  # iterations times the cube of the working set's size, for one solve
 # On many features a larger k would take minutes. The top eigenvalue, k = d, stands in for it.
@@ -31,12 +33,13 @@ class VarianceCurves:
     """The pairs (t, rho) proved so far on one operator. They hold for any penalty and radius."""
 
     def __init__(self, operator: Operator) -> None:
-        self._operator, self._solver = operator, WorkingSetSolver(operator, "auto")
+        self._operator, self._cache = operator, EntryCache(operator)
+        self._last: BasicSdp | None = None
         self._levels, self._slopes = [0.0], [_largest_entry(operator)]
         self._attained: dict[float, float] = {}  # for each k solved, the SDP's value
         self.solves, self.out_of_time = 0, False
 
-    def add(self, l1_norm: float, tol: float, clock: Budget) -> Floats | None:
+    def add(self, l1_norm: float, tol: float) -> Floats | None:
         """Solve the SDP that is tightest at this l1 norm, and return its leading eigenvector.
 
         None means that it was solved before, so that there is nothing more to gain.
@@ -49,15 +52,14 @@ class VarianceCurves:
             return None
         # Any iterate gives a valid curve, so a wide solve is cut short and costs only tightness.
         iterations = int(np.clip(_ITERATION_WORK / min(10 * k, operator.size) ** 3, 20, 2000))
-        bracket, stop = self._solver.solve(Program(k, None), tol, clock, iterations)
-        relaxation = bracket.result(self._solver.name)
-        self._levels.append(max(relaxation.eigenvalue_bound / operator.unit, 0.0))
-        self._slopes.append(relaxation.rho / operator.unit)
-        self._attained[k] = bracket.upper if stop else bracket.lower
+        problem = Problem(operator.size, k, relaxed=True)
+        self._last = sdp = BasicSdp(self._cache, problem, tol, "auto", iterations, self._last).run()
+        self._levels.append(max(sdp.majorant.eigenvalue_sum(), 0.0))
+        self._slopes.append(float(sdp.majorant.weights.max()))
+        self._attained[k] = sdp.lower if sdp.closed else sdp.upper
         self.solves += 1
-        self.out_of_time |= stop is Stop.TIME
-        solution = Factored(relaxation.active, relaxation._factor, relaxation._diagonal)
-        return scatter(operator, solution.active, solution.leading())
+        self.out_of_time |= sdp.stop is OUT_OF_TIME
+        return scatter(operator, sdp.primal.active, sdp.primal.leading())
 
     def bound(self, penalty: float, radius: float) -> tuple[float, float]:
         """The bound for a radius of at least 1, and the l1 norm at which it is reached."""

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    expired,
+)
 from spca_sdp._typing import Floats
 from spca_sdp.methods.l1.ascent import L1Program, Point, cheap_starts, start_sizes
 from spca_sdp.methods.l1.bound import VarianceCurves
@@ -18,15 +20,15 @@ class L1Search:
     """The starts and the proved curves of one call, which every penalty and radius share."""
 
     def __init__(self, program: L1Program, max_solves: int) -> None:
-        self._operator, self._clock, self._max_solves = program.operator, program.clock, max_solves
-        self.curves, self._hurried = VarianceCurves(self._operator), False
-        self._standard_starts = self._cheap_starts(start_sizes(self._operator.size))
+        self._operator, self._max_solves = program.operator, max_solves
+        self.curves = VarianceCurves(self._operator)
+        self._standard_starts = cheap_starts(self._operator, start_sizes(self._operator.size))
         self._starts = list(self._standard_starts)
 
     @property
     def out_of_time(self) -> bool:
         """Whether any part of the work was left out for lack of time."""
-        return self._hurried or self.curves.out_of_time or self._clock.expired()
+        return self.curves.out_of_time or expired()
 
     def solve(self, program: L1Program) -> Point:
         """The best point found, after bringing the bound as close to it as is worthwhile."""
@@ -57,14 +59,15 @@ class L1Search:
         The search is over the radius: whatever solves the program for some penalty also solves it
         for no penalty and its own l1 norm as radius, but the converse fails.
         """
-        widest, pool = min(limits.radius, math.sqrt(k)), self._cheap_starts([k])
+        widest, pool = min(limits.radius, math.sqrt(k)), cheap_starts(self._operator, [k])
         self._starts += pool
-        if self._max_solves and (start := self._relaxed_start(widest, _BOUND_TOL)) is not None:
-            pool.append(start)
         for _ in range(_SEARCH_ROUNDS):
             radius, point = self._widest_radius(limits, pool, k, widest)
             program = replace(limits, radius=radius)
             self._starts.append(point.x)
+            # The SDP comes after the first search, so that a time limit leaves a good answer.
+            if self.curves.solves == 0 < self._max_solves and not expired():
+                pool += [x for x in [self._relaxed_start(widest, _BOUND_TOL)] if x is not None]
             rival = self.solve(program)
             if rival.nonzeros <= k and not point.beats(rival):
                 point = rival
@@ -89,11 +92,11 @@ class L1Search:
         self, limits: L1Program, starts: list[Floats], k: int, widest: float
     ) -> tuple[float, Point]:
         """Bisect for the largest radius whose best point has at most `k` non-zeros."""
-        quick = replace(limits, use_scs=False, clock=self._clock.portion(0.8))
+        quick = replace(limits, use_scs=False)
         low, high = 1.0, widest
         # The single feature stands in if an indefinite S has no sparse solution at any radius.
         point, radius = replace(quick.point(starts[0]), settled=True), widest
-        while not quick.clock.expired():
+        while not expired():
             found = replace(quick, radius=radius).best(starts)
             if found.nonzeros <= k:
                 low, point = radius, found
@@ -102,23 +105,13 @@ class L1Search:
             if high - low <= (1e-3 if point.nonzeros == k else 1e-5) * low:
                 break
             radius = (low + high) / 2
-        self._note_hurry(quick.clock)
         return low, point
 
-    def _cheap_starts(self, sizes: list[int]) -> list[Floats]:
-        clock = self._clock.portion(0.5)
-        starts = cheap_starts(self._operator, sizes, clock)
-        self._note_hurry(clock)
-        return starts
-
     def _relaxed_start(self, l1_norm: float, tol: float) -> Floats | None:
-        start = self.curves.add(l1_norm, tol, self._clock.portion(0.7))
+        start = self.curves.add(l1_norm, tol)
         if start is not None:
             self._starts.append(start)
         return start
-
-    def _note_hurry(self, clock: Budget) -> None:
-        self._hurried |= clock.expired()
 
 
 def _implied_penalty(point: Point) -> float:

@@ -5,39 +5,43 @@ U; Z is the projection of Y + (S + U) / step onto the Fantope. At a solution Z e
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    expired,
+)
 from spca_sdp._linalg import top_eigenpairs
-from spca_sdp._typing import Floats
+from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.relaxation.engines.anderson import Anderson
 from spca_sdp.relaxation.engines.projection import FantopeProjector
 from spca_sdp.relaxation.engines.task import Solution, Task
-from spca_sdp.relaxation.program import Primal
+from spca_sdp.relaxation.iterate import Iterate
+from spca_sdp.relaxation.primal import Primal
 
 OVER_RELAXATION = 1.6
 _CHECK_EVERY = 5
 _SINGLE_PRECISION_SIZE = 200
 
 
-def solve_admm(task: Task, clock: Budget) -> Solution:
-    program, size = task.program, len(task.S)
-    scale = float(np.abs(task.S).max()) or 1.0
-    magnitude = max(abs(float(np.vdot(task.S, task.Z))) / program.rank, scale)
-    coarse = size >= _SINGLE_PRECISION_SIZE and task.accuracy > 5e-5 * magnitude * program.rank
+def solve_admm(task: Task, guess: Iterate) -> Solution:
+    problem, size = task.problem, len(guess.S)
+    scale = float(np.abs(guess.S).max()) or 1.0
+    magnitude = max(abs(float(np.vdot(guess.S, guess.Z))) / problem.rank, scale)
+    coarse = size >= _SINGLE_PRECISION_SIZE and task.accuracy > 5e-5 * magnitude * problem.rank
     dtype = np.float32 if coarse else np.float64
-    S: Floats = task.S.astype(dtype)
-    step = task.step or magnitude
-    state: Floats = (task.Z - task.U / step).astype(dtype)
-    np.fill_diagonal(state, task.Z.diagonal())
+    S: Floats = guess.S.astype(dtype)
+    step = guess.step or magnitude
+    state: Floats = (guess.Z - guess.U / step).astype(dtype)
+    np.fill_diagonal(state, guess.Z.diagonal())
     anderson = Anderson(state, memory=8 if size <= 500 else 4)
-    project = FantopeProjector(program.rank)
+    project = FantopeProjector(problem.rank)
     # The diagonal of Z always adds `rank` to |Z|_1, so only the rest needs shrinking.
-    radius = None if program.k is None else max(program.l1_limit - program.rank, 0.0)
+    radius = None if problem.k is None else max(problem.l1_limit - problem.rank, 0.0)
 
     threshold = 0.0
-    upper, best_U, lower, best_factor = math.inf, task.U, -math.inf, None
+    upper, best_U, lower, best_factor = math.inf, guess.U, -math.inf, None
     for iteration in range(1, task.max_iterations + 1):
         magnitudes = np.abs(state)
         np.fill_diagonal(magnitudes, 0)
@@ -50,19 +54,19 @@ def solve_admm(task: Task, clock: Budget) -> Solution:
         factor = project(Y - clipped + S / step)
         Z = factor @ factor.T
 
-        last = iteration == task.max_iterations or clock.expired()
+        last = iteration == task.max_iterations or expired()
         if last or iteration % _CHECK_EVERY == 0:
             U = -step * clipped
-            price = (program.l1_limit - program.rank) * step * threshold
+            price = (problem.l1_limit - problem.rank) * step * threshold
             M = S + U
-            high = float(top_eigenpairs(M, program.rank)[0][: program.rank].sum()) + price
+            high = float(top_eigenpairs(M, problem.rank)[0][: problem.rank].sum()) + price
             middle = float(np.vdot(M, Z)) + price
-            primal = _best_primal(task, S, factor, magnitudes.max(axis=1) > threshold)
-            low = task.floored_value(primal[0])
+            point = _best_primal(task, guess.active, S, factor, magnitudes.max(axis=1) > threshold)
+            low = task.floored_value(point[0])
             if high < upper:
                 upper, best_U = high, U
             if low > lower:
-                lower, best_factor = low, primal[1]
+                lower, best_factor = low, point[1]
             if last or upper - lower <= task.accuracy:
                 break
             # A larger step makes Z feasible sooner, a smaller one lowers the eigenvalue sooner.
@@ -78,8 +82,9 @@ def solve_admm(task: Task, clock: Budget) -> Solution:
         state = anderson.advance(state, OVER_RELAXATION * (Z - Y))
 
     assert best_factor is not None
-    accurate = upper - lower <= task.accuracy
-    return Solution(_exact(task, best_factor), task.dual(best_U), iteration, accurate, step)
+    primal = _exact(task, guess, best_factor)
+    iterate = replace(task.with_dual(guess, best_U), Z=primal.dense(), step=step)
+    return Solution(primal, iterate, iteration, upper - lower <= task.accuracy)
 
 
 def _l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:
@@ -100,21 +105,23 @@ def _l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float
     return threshold
 
 
-def _best_primal(task: Task, S: Floats, factor: Floats, used: np.ndarray) -> tuple[Primal, Floats]:
+def _best_primal(
+    task: Task, active: Indices, S: Floats, factor: Floats, used: Mask
+) -> tuple[Primal, Floats]:
     """Z repaired, with or without the features that the sparse iterate has let go of."""
     factors = [factor]
-    if task.program.rank == 1 and not used.all():
+    if task.problem.rank == 1 and not used.all():
         trimmed = factor * used[:, None]
         if (length := np.linalg.norm(trimmed)) > 0.5:
             factors.append(trimmed / length)
-    options = [(task.program.feasible_on(S, option), option) for option in factors]
+    options = [(Primal.on_block(task.problem, active, S, option), option) for option in factors]
     return max(options, key=lambda option: task.floored_value(option[0]))
 
 
-def _exact(task: Task, factor: Floats) -> Primal:
+def _exact(task: Task, guess: Iterate, factor: Floats) -> Primal:
     """The same point, feasible to float64 precision."""
-    factor = factor.astype(np.float64)
-    if task.program.rank == 1:
-        return task.program.feasible_on(task.S, factor / np.linalg.norm(factor))
+    factor, block = factor.astype(np.float64), (task.problem, guess.active, guess.S)
+    if task.problem.rank == 1:
+        return Primal.on_block(*block, factor / np.linalg.norm(factor))
     vectors, roots, _ = np.linalg.svd(factor, full_matrices=False)
-    return task.program.project(task.S, roots**2, vectors)
+    return Primal.projected(*block, roots**2, vectors)

@@ -4,7 +4,7 @@ import numpy as np
 
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
-from spca_sdp.relaxation.program import fantope_weights
+from spca_sdp.relaxation.primal import fantope_weights
 
 
 class FantopeProjector:

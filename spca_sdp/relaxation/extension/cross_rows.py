@@ -4,24 +4,26 @@ import math
 
 import numpy as np
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    require,
+)
 from spca_sdp._typing import Floats
 
 _STEPS = 30
 _ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
 
 
-def quietest_rows(rows: Floats, box: Floats, metric: Floats, clock: Budget) -> Floats:
+def quietest_rows(rows: Floats, box: Floats, metric: Floats) -> Floats:
     """For each row s, the point m of the box ``s +- box`` that makes ``m' metric m`` small.
 
     `metric` has its eigenvalues in (0, 1]. It weighs most the directions in which the block has
-    no room left, so the rows come out nearly orthogonal to its leading eigenvectors.
+    no clearance left, so the rows come out nearly orthogonal to its leading eigenvectors.
     """
     descent = (np.eye(len(box)) - metric).astype(np.float32)
     result = np.empty(rows.shape, dtype=np.float32)
     batch = max(_ROWS_PER_BATCH_ENTRIES // len(box), 256)
     for start in range(0, len(rows), batch):
-        clock.require()
+        require()
         part = rows[start : start + batch]
         result[start : start + batch] = _accelerated_descent(*_inner_box(part, box), descent)
     return result

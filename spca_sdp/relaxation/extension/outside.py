@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._budget import Budget
+from spca_sdp._budget import (
+    require,
+)
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import LargeEntries
@@ -42,33 +44,37 @@ class Graph:
 
 
 def with_scaling(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, pull: Floats, clock: Budget
+    proof: SplitProof, operator: Operator, entries: LargeEntries, cross_norms: Floats
 ) -> tuple[SplitProof, Floats]:
-    """Choose Gershgorin's scaling v, and return it also as each feature's urgency.
+    """Choose Gershgorin's scaling v, and return it also as each feature's priority.
 
-    Solving ``(level I - |N|) v = pull`` leaves feature j the room ``pull_j / v_j``: the most to
-    those with heavy cross rows. If |N| has an eigenvalue above the level, v grows along its
-    eigenvector instead, and some room comes out negative.
+    Solving ``(level I - |N|) v = cross_norms`` leaves feature j the clearance
+    ``cross_norms_j / v_j``: the most to those with heavy cross rows. If |N| has an eigenvalue above
+    the level, v grows along its eigenvector instead, and some clearance comes out negative.
     """
     graph = Graph.of(operator.size, *proof.outside_edges(operator.size, entries))
-    headroom = np.maximum(proof.level + proof.rho - operator.diagonal, 1e-9)
-    pull = pull + 1e-2 * pull.max() + 1e-9
-    urgency = pull / headroom
+    depths = np.maximum(proof.level + proof.rho - operator.diagonal, 1e-9)
+    cross_norms = cross_norms + 1e-2 * cross_norms.max() + 1e-9
+    priority = cross_norms / depths
     if len(graph.features) == 0:
-        return proof, urgency
-    multiply, pull, headroom = graph.multiplier(), pull[graph.features], headroom[graph.features]
-    scaling = urgency[graph.features]
+        return proof, priority
+    multiply, cross_norms, depths = (
+        graph.multiplier(),
+        cross_norms[graph.features],
+        depths[graph.features],
+    )
+    scaling = priority[graph.features]
     for _ in range(_STEPS):
-        clock.require()
-        previous, scaling = scaling, (pull + multiply(scaling)) / headroom
-        if scaling.max() > 1e100 or np.all((scaling - previous) * headroom <= 0.1 * pull):
+        require()
+        previous, scaling = scaling, (cross_norms + multiply(scaling)) / depths
+        if scaling.max() > 1e100 or np.all((scaling - previous) * depths <= 0.1 * cross_norms):
             break
-    urgency[graph.features] = scaling
-    return replace(proof, scaled=graph.features, scaling=previous), urgency
+    priority[graph.features] = scaling
+    return replace(proof, scaled=graph.features, scaling=previous), priority
 
 
 def top_of_outside(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, clock: Budget
+    proof: SplitProof, operator: Operator, entries: LargeEntries
 ) -> tuple[float, Floats]:
     """An estimate, from below, of the top eigenvalue of N with its signs, and the eigenvector."""
     outside = proof.outside(operator.size)
@@ -86,7 +92,7 @@ def top_of_outside(
     basis = np.zeros((min(_STEPS // 2, len(local)), len(local)))
     images, direction = np.zeros_like(basis), np.random.default_rng(0).standard_normal(len(local))
     for step in range(len(basis)):
-        clock.require()
+        require()
         for _ in range(2):
             direction = direction - basis.T @ (basis @ direction)
         if (length := np.linalg.norm(direction)) < 1e-12:

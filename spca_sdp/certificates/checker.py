@@ -1,0 +1,124 @@
+"""The checker: the bound that a tree of proofs gives for one problem."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from spca_sdp._typing import Indices
+from spca_sdp.certificates import door
+from spca_sdp.certificates.door import InvalidProofError, require
+from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates.proofs import DiagonalProof, Proof, SpectralProof
+from spca_sdp.certificates.split import SplitProof
+from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.problem import Problem
+
+Path: TypeAlias = tuple[tuple[int, bool], ...]
+
+PROOFS = (DiagonalProof, SpectralProof, SplitProof, FrobeniusProof)
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    """A proof for the supports that agree with `path`, a list of (feature, is it in?) choices."""
+
+    proof: Proof
+    path: Path = ()
+
+
+def admitted_problem(claim: Problem, size: int) -> Problem:
+    """The claim in plain numbers, if it is a problem on `size` features that has a solution."""
+    require(
+        type(claim.relaxed) in (bool, np.bool_) and (claim.k is None) != (claim.penalty is None)
+    )
+    door.whole(claim.n_features, size, size)
+    rank = door.whole(claim.rank, 1, size)
+    if claim.k is None:
+        require(claim.relaxed)
+        return Problem(size, None, rank, door.number(claim.penalty, 0, 1e308), relaxed=True)
+    return Problem(size, door.number(claim.k, rank), rank, relaxed=bool(claim.relaxed))
+
+
+def proved_bound(operator: Operator, problem: Problem, leaves: Any, unit: float) -> float:
+    """The largest bound over the leaves, whose proofs are about S / `unit`, in the units of S."""
+    require(type(leaves) in (tuple, list) and all(type(leaf) is Leaf for leaf in leaves))
+    paths = [_admitted_path(leaf.path, operator.size) for leaf in leaves]
+    require(covers_every_support(paths) and (len(paths) == 1 or not problem.relaxed))
+    uses: dict[Any, list[Path]] = {}
+    for leaf, path in zip(leaves, paths, strict=True):
+        require(type(leaf.proof) in PROOFS)
+        uses.setdefault(leaf.proof, []).append(path)
+    ratio = door.number(unit / operator.unit, 1e-30, 1e30)
+    problem = problem.in_unit(operator.unit)
+
+    threshold = min(proof.admitted(operator.size, ratio).threshold(operator.size) for proof in uses)
+    # Twice the solver's limit, so that rounding at the threshold cannot tip the count over it.
+    entries = large_entries(operator, threshold, fast=False, limit=2 * MAX_ENTRIES)
+    bounds = []
+    for proof, served in uses.items():
+        established = proof.admitted(operator.size, ratio).check(operator, entries, problem)
+        bounds += [established.bound(problem, *split_path(path)) for path in served]
+    require(all(bound < math.inf for bound in bounds))
+    return in_units_of_s(max(bounds), operator)
+
+
+def in_units_of_s(bound: float, operator: Operator) -> float:
+    """The product is exact unless it underflows, and then it is rounded up."""
+    scaled = bound * operator.unit
+    return scaled if scaled / operator.unit >= bound else math.nextafter(scaled, math.inf)
+
+
+def proved_majorant(
+    proof: Proof, operator: Operator, problem: Problem, entries: LargeEntries = NO_ENTRIES
+) -> Majorant | None:
+    """What a solver may claim from its own proof, or None if that fails the check.
+
+    It is a little less than the check gave, so that it verifies on another machine, and on the
+    same S held in another form.
+    """
+    try:
+        found = proof.admitted(operator.size, 1.0).check(operator, entries, problem)
+    except InvalidProofError:
+        return None
+    assert isinstance(found, Majorant)
+    level = found.level + 1e-12 * (abs(found.level) + float(operator.envelope.max() ** 2))
+    weights = found.weights * (1 + 1e-14) + 10 * operator.rounding
+    return Majorant(level, weights, found.lift_trace * (1 + 1e-12))
+
+
+def split_path(path: Path) -> tuple[Indices, Indices]:
+    """The features that a path includes, and those that it excludes."""
+    included = [feature for feature, is_in in path if is_in]
+    excluded = [feature for feature, is_in in path if not is_in]
+    return np.array(included, dtype=np.intp), np.array(excluded, dtype=np.intp)
+
+
+def covers_every_support(paths: Sequence[Path]) -> bool:
+    """Whether the paths are the leaves of a tree in which each node splits on one feature."""
+    groups = [(0, list(paths))]
+    while groups:
+        depth, group = groups.pop()
+        if len(group) == 1 and len(group[0]) == depth:
+            continue
+        if not group or any(len(path) <= depth for path in group):
+            return False
+        if len({path[depth][0] for path in group}) != 1:
+            return False
+        groups.append((depth + 1, [path for path in group if path[depth][1]]))
+        groups.append((depth + 1, [path for path in group if not path[depth][1]]))
+    return True
+
+
+def _admitted_path(path: Any, size: int) -> Path:
+    require(type(path) is tuple and set(map(type, path)) <= {tuple})
+    if path:
+        features, choices = zip(*path, strict=True)
+        require(set(map(type, features)) <= {int, np.int32, np.int64})
+        require(set(map(type, choices)) <= {bool, np.bool_})
+        require(0 <= min(features) <= max(features) < size and len(set(features)) == len(path))
+    return path
