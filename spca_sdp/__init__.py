@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from spca_sdp import datasets, experiments, metrics, theory
 from spca_sdp._reporting import ConvergenceWarning
-from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.components import sparse_components
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.path import sparsity_path
 from spca_sdp.analysis.selection import CrossValidation, choose_k, selection_frequency
 from spca_sdp.analysis.variance import explained_variance

@@ -1,21 +1,18 @@
 """Several components, each found on what the earlier ones leave."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from spca_sdp._budget import StopReason
 from spca_sdp._checks import check_count, check_flag, check_k
 from spca_sdp._reporting import warn
-from spca_sdp._typing import Floats
+from spca_sdp.analysis.decomposition import Decomposition, without  # old pickles look here
 from spca_sdp.analysis.path import listed
 from spca_sdp.analysis.repeats import Repeats
-from spca_sdp.analysis.variance import component_labels, variance_table
-from spca_sdp.certificates import door
-from spca_sdp.certificates.certificate import HUGE, diagonal_certificate, passes
+from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.spectrum import leading_eigenpairs
@@ -24,98 +21,6 @@ from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 
 _ROUNDING_MARGIN = 16  # deflation magnifies the rounding that was in S from the start
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Decomposition:
-    """Sparse components in the order found. Index it or loop over it to get each `Component`.
-
-    Component i was found on ``deflated(cov, i)``, and its variance, bound and certificate are for
-    that problem. So the variance is its adjusted variance, and the bound says that, given the
-    components before it, no vector with k non-zeros adds more. The bounds do not add up to one on
-    the total: other early components would leave another problem.
-
-    Attributes
-    ----------
-    components : tuple of Component
-    total_variance : float
-        The trace of S.
-    """
-
-    components: tuple[Component, ...]
-    total_variance: float
-
-    @property
-    def loadings(self) -> Floats:
-        """One row for each component."""
-        return np.array([component.loadings for component in self])
-
-    @property
-    def variances(self) -> Floats:
-        """The adjusted variance of each component."""
-        return np.array([component.variance for component in self])
-
-    @property
-    def ratios(self) -> Floats:
-        """Each adjusted variance as a share of `total_variance`."""
-        return variance_table(self.variances, self.total_variance)["ratio"].to_numpy(copy=True)
-
-    def deflated(self, cov: CovarianceLike, index: int) -> Covariance:
-        """The problem that component `index` is for: `cov`, deflated by the ones before it."""
-        remaining = as_covariance(cov)
-        for component in self.components[: range(len(self))[index]]:
-            remaining = _deflated(remaining, component)
-        return remaining
-
-    @property
-    def stop_reason(self) -> StopReason:
-        """That of the first component that did not converge, or else "converged"."""
-        return next((pc.stop_reason for pc in self if not pc.converged), StopReason.CONVERGED)
-
-    def verify(self, cov: CovarianceLike) -> bool:
-        """Check the total, and each component as `Component.verify` does, on its own problem."""
-        whole = as_covariance(cov)
-        return passes(lambda: self._require(whole))
-
-    def _require(self, remaining: Covariance) -> None:
-        variances = remaining.diagonal()
-        error = door.number(self.total_variance, -HUGE, HUGE) - variances.sum()
-        door.require(abs(error) <= 1e-9 * np.abs(variances).sum())
-        door.require(type(self.components) in (tuple, list) and len(self) > 0)
-        for component in self:
-            Component._require(component, operator_of(remaining))
-            remaining = _deflated(remaining, component)
-
-    def summary(self) -> pd.DataFrame:
-        """One row for each component. `bound_for` names the problem that its bound is for."""
-        table = variance_table(self.variances, self.total_variance)
-        table.insert(0, "k", [component.k for component in self])
-        table.insert(1, "nonzeros", [len(component.support) for component in self])
-        for name in ("upper_bound", "gap"):
-            table[name] = np.array([getattr(component, name) for component in self], dtype=float)
-        problems = ["S", "S after PC1", *(f"S after PC1-PC{i}" for i in range(2, len(self)))]
-        table["bound_for"] = problems[: len(self)]
-        for name in ("polished", "converged"):
-            table[name] = [getattr(component, name) for component in self]
-        return table
-
-    def to_frame(self) -> pd.DataFrame:
-        """The loadings, with one row for each feature and one column for each component."""
-        features = self[0].to_series().index
-        return pd.DataFrame(self.loadings.T, index=features, columns=component_labels(len(self)))
-
-    def __len__(self) -> int:
-        return len(self.components)
-
-    def __iter__(self) -> Iterator[Component]:
-        return iter(self.components)
-
-    def __getitem__(self, index: int) -> Component:
-        return self.components[index]
-
-    def __repr__(self) -> str:
-        shown = ["k", "variance", "ratio", "upper_bound", "gap", "bound_for"]
-        return self.summary()[shown].to_string(float_format="{:.4g}".format, na_rep="-")
 
 
 def sparse_components(
@@ -173,7 +78,7 @@ def sparse_components(
                 method, remaining, sparsity, polish=polishes(method, polish), **share
             )
             component = _unit_length(component, remaining)
-            following = _deflated(remaining, component)
+            following = without(remaining, component)
             if operator_of(following) is operator_of(remaining):  # it explained nothing
                 break
             components.append(component)
@@ -225,10 +130,6 @@ def _unit_length(component: Component, cov: Covariance) -> Component:
         return component
     kept = {name: getattr(component, name) for name in ("k", "certificate", "stop_reason")}
     return Component._on_support(cov, support, component.loadings[support] / length, **kept)
-
-
-def _deflated(cov: Covariance, component: Component) -> Covariance:
-    return cov.deflate(component.loadings) if component.loadings.any() else cov
 
 
 def _used_up(cov: Covariance) -> bool:

@@ -24,11 +24,7 @@ def starting_features(operator: Operator, count: int) -> Indices:
 
 
 def truncated_power_steps(
-    operator: Operator,
-    k: int,
-    starts: Indices,
-    steps: int,
-    shift: float | None = None,
+    operator: Operator, k: int, starts: Indices, steps: int, shift: float | None = None
 ) -> tuple[Indices, Floats, Floats]:
     """Iterate from each starting feature until the supports settle, for at most `steps` steps.
 

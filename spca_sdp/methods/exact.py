@@ -6,12 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._budget import (
-    Budget,
-    ExhaustedError,
-    overtime,
-    report,
-)
+from spca_sdp._budget import Budget, ExhaustedError, overtime, report
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices

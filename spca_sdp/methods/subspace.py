@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import (
-    Budget,
-    StopReason,
-    expired,
-    overtime,
-)
+from spca_sdp._budget import Budget, StopReason, expired, overtime
 from spca_sdp._checks import check_flag, check_number
 from spca_sdp._linalg import largest, with_standard_sign
 from spca_sdp._threads import blas_threads
@@ -64,9 +59,7 @@ def sdp_subspace(
         tol = check_number("tol", tol, strict=True)
         sdp = BasicSdp(EntryCache(operator), replace(problem, relaxed=True), tol, solver).run()
         with overtime():
-            support = _rounded_support(
-                operator, heaviest_first(sdp.primal), problem.slots, problem.rank
-            )
+            support = _rounded_support(operator, heaviest_first(sdp.primal), problem)
             support = _exchange(operator, support, problem.rank) if polish else support
             subspace = _subspace(cov, support, problem, sdp.result())
     sdp.warn()
@@ -99,20 +92,18 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
     if abs(trace - (rank := round(trace))) > 0.1 or rank < 1:
         raise ValueError(f"The trace of Z must be a whole rank, got {trace:.4g}.")
     solved = relaxation.certificate._problem if relaxation else Problem(cov.n_features, None)
-    problem = Problem.sparse(
-        cov.n_features, chosen_k(np.sqrt(solution.leverage()), solved, k), rank
-    )
-    support = _rounded_support(operator, solution, problem.slots, rank)
-    return _subspace(cov, support, problem, relaxation)
+    k = chosen_k(np.sqrt(solution.leverage()), solved, k)
+    problem = Problem.sparse(cov.n_features, k, rank)
+    return _subspace(cov, _rounded_support(operator, solution, problem), problem, relaxation)
 
 
 def _total(operator: Operator, support: Indices, rank: int) -> float:
     return float(leading_eigenpairs(operator, rank, support)[0].sum())
 
 
-def _rounded_support(operator: Operator, solution: Primal, k: int, rank: int) -> Indices:
+def _rounded_support(operator: Operator, solution: Primal, problem: Problem) -> Indices:
     """The better of the heaviest features of Z and of its leading eigenspace."""
-    supports = []
+    supports, k, rank = [], problem.slots, problem.rank
     for weights in (solution.leverage(), np.sum(solution.factor[:, :rank] ** 2, axis=1)):
         support = solution.active[largest(weights, k)]
         spare = np.setdiff1d(np.arange(operator.size), support)

@@ -5,10 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import (
-    FLOPS,
-    require,
-)
+from spca_sdp._budget import FLOPS, require
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
@@ -62,11 +59,11 @@ def thresholding_proof(sdp: WorkingSet) -> SplitProof | None:
 def _with_perron_level(proof: SplitProof, operator: Operator, entries: LargeEntries) -> SplitProof:
     graph = Graph.of(operator.size, *proof.outside_edges(operator.size, entries))
     if len(graph.features):
-        multiply, local = graph.multiplier(), operator.diagonal[graph.features]
+        local = operator.diagonal[graph.features]
         local, scaling = local - local.min(), np.ones(len(local))
         for _ in range(20):
             require()
-            image = multiply(scaling) + local * scaling
+            image = graph @ scaling + local * scaling
             scaling = scaling / 4 + image / image.max() + 1e-9
         proof = replace(proof, scaled=graph.features, scaling=scaling)
     level = float(proof.outside_diagonal(operator, entries).max())

@@ -4,19 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
 from spca_sdp.problem import Problem
 
 
 def climb(
-    multiply: Callable[[Floats], Floats],
-    x: Floats,
-    problem: Problem,
-    steps: int = 20,
+    multiply: Callable[[Floats], Floats], x: Floats, problem: Problem, steps: int = 20
 ) -> Floats:
     """Soft-thresholded power steps from the unit vector x."""
     for _ in range(steps):

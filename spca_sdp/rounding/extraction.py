@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._checks import check_flag, check_k
 from spca_sdp._linalg import EPS, largest, top_eigenpairs, with_standard_sign
 from spca_sdp._typing import Floats, Indices, Seed

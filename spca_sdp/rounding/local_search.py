@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._checks import check_k
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats

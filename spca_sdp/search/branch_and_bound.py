@@ -8,13 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spca_sdp._budget import (
-    CONVERGED,
-    OUT_OF_TIME,
-    Stop,
-    StopReason,
-    require,
-)
+from spca_sdp._budget import CONVERGED, OUT_OF_TIME, Stop, StopReason, require
 from spca_sdp._linalg import largest
 from spca_sdp.certificates.checker import proved_majorant, split_path
 from spca_sdp.certificates.frobenius import MAX_FROBENIUS_K, FrobeniusBound, FrobeniusProof

@@ -6,9 +6,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.fit import refit

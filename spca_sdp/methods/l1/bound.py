@@ -13,9 +13,7 @@ import math
 
 import numpy as np
 
-from spca_sdp._budget import (
-    OUT_OF_TIME,
-)
+from spca_sdp._budget import OUT_OF_TIME
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.entries import EntryCache

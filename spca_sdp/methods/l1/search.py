@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._typing import Floats
 from spca_sdp.methods.l1.ascent import L1Program, Point, cheap_starts, start_sizes
 from spca_sdp.methods.l1.bound import VarianceCurves

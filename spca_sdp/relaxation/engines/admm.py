@@ -9,9 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.relaxation.engines.anderson import Anderson

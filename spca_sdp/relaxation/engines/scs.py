@@ -7,11 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-    require,
-    seconds_left,
-)
+from spca_sdp._budget import expired, require, seconds_left
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
 from spca_sdp.models.dual import formulate_dual

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spca_sdp._budget import (
-    expired,
-)
+from spca_sdp._budget import expired
 from spca_sdp._typing import Floats, Mask
 from spca_sdp.relaxation.engines.admm import OVER_RELAXATION
 from spca_sdp.relaxation.engines.anderson import Anderson

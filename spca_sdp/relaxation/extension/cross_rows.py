@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from spca_sdp._budget import (
-    require,
-)
+from spca_sdp._budget import require
 from spca_sdp._typing import Floats
 
 _STEPS = 30

@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
-from spca_sdp._budget import (
-    FLOPS,
-    require,
-)
+from spca_sdp._budget import FLOPS, require
 from spca_sdp._linalg import EPS, largest, top_eigenpair, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.majorant import NO_FEATURES
@@ -61,10 +58,8 @@ def extend(
     # Enough for Cholesky to succeed on a matrix that is singular at `level`.
     margin = 64 * (len(active) + 64) * EPS * (float(np.linalg.norm(block)) + dual.rho + 1)
     no_rows = np.zeros((0, len(active)), dtype=np.float32)
-    proof = SplitProof(
-        level + margin, dual.rho, active, dual.weights, block, lift, NO_FEATURES, no_rows
-    )
-    proof = replace(proof, ignored=ignored)
+    parts = (dual.rho, active, dual.weights, block, lift, NO_FEATURES, no_rows)
+    proof = SplitProof(level + margin, *parts, ignored=ignored)
     if whole:
         return Extension(proof, 0.0, np.zeros(operator.size))
 
@@ -88,17 +83,11 @@ def extend(
         proof = with_scaling(unscaled, operator, entries, cross_norms)[0]
         clearance = proof.level - proof.outside_diagonal(operator, entries)
         priority = _blend(cross_norms, np.abs(direction) * (top > 0.9 * proof.level))
-    needed = (
-        _needed_level(proof, operator, entries, clearance)
-        if clearance[outside].min() > margin
-        else np.inf
-    )
-    if np.isfinite(needed):
-        proof = replace(
-            proof, level=max(proof.level, needed * (1 + 1e-9 * np.sign(needed)) + margin)
-        )
-    loss = rank * (max(proof.level, needed) - level)
-    return Extension(proof, loss, priority)
+    if not clearance[outside].min() > margin:
+        return Extension(proof, np.inf, priority)
+    needed = _needed_level(proof, operator, entries, clearance)
+    raised = max(proof.level, needed + 1e-9 * abs(needed) + margin)
+    return Extension(replace(proof, level=raised), rank * (raised - level), priority)
 
 
 def _blend(first: Floats, second: Floats) -> Floats:
@@ -113,10 +102,8 @@ def _with_cross_rows(
     for rows, values in proof.thresholded_rows(operator, entries, proof.outside(operator.size)):
         require()
         cross_norms[rows] = np.linalg.norm(values @ whitening, axis=1)
-    rows = largest(
-        cross_norms,
-        min(int(np.count_nonzero(cross_norms)), _MAX_CROSS_ENTRIES // len(proof.active)),
-    )
+    most = _MAX_CROSS_ENTRIES // len(proof.active)
+    rows = largest(cross_norms, min(int(np.count_nonzero(cross_norms)), most))
     box = np.sqrt(proof.rho * proof.weights)
     cross = quietest_rows(operator.block(rows, proof.active), box, whitening @ whitening.T)
     cross_norms[rows] = np.linalg.norm(cross @ whitening.astype(np.float32), axis=1)
@@ -131,10 +118,9 @@ def _needed_level(
     coupling, signed_rows = proof.coupling(operator, entries, clearance)
     if len(proof.signed):
         require(len(proof.signed) ** 3 / FLOPS)
+        signed_block = proof.signed_block(operator, clearance)
         try:
-            factor = cholesky(
-                proof.signed_block(operator, clearance), lower=True, check_finite=False
-            )
+            factor = cholesky(signed_block, lower=True, check_finite=False)
         except LinAlgError:
             return np.inf
         solved = solve_triangular(factor, signed_rows, lower=True, check_finite=False)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._budget import (
-    require,
-)
+from spca_sdp._budget import require
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.spectrum import lanczos
 
 _STEPS = 30
 _DENSE_SIZE = 250  # up to here, a dense product costs less than the overhead of a sparse one
@@ -24,6 +23,7 @@ class Graph:
 
     features: Indices
     upper: Any
+    lower: Any
 
     @classmethod
     def of(cls, size: int, rows: Indices, columns: Indices, values: Floats) -> "Graph":
@@ -36,11 +36,10 @@ class Graph:
             upper[place[rows], place[columns]] = values
         else:
             upper = sparse.coo_array((values, (place[rows], place[columns])), shape=(count, count))
-        return cls(np.flatnonzero(touched), upper)
+        return cls(np.flatnonzero(touched), upper, upper.T)
 
-    def multiplier(self) -> Any:
-        upper, lower = self.upper, self.upper.T
-        return lambda vector: upper @ vector + lower @ vector
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return self.upper @ vectors + self.lower @ vectors
 
 
 def with_scaling(
@@ -58,15 +57,11 @@ def with_scaling(
     priority = cross_norms / depths
     if len(graph.features) == 0:
         return proof, priority
-    multiply, cross_norms, depths = (
-        graph.multiplier(),
-        cross_norms[graph.features],
-        depths[graph.features],
-    )
+    cross_norms, depths = cross_norms[graph.features], depths[graph.features]
     scaling = priority[graph.features]
     for _ in range(_STEPS):
         require()
-        previous, scaling = scaling, (cross_norms + multiply(scaling)) / depths
+        previous, scaling = scaling, (cross_norms + graph @ scaling) / depths
         if scaling.max() > 1e100 or np.all((scaling - previous) * depths <= 0.1 * cross_norms):
             break
     priority[graph.features] = scaling
@@ -86,23 +81,11 @@ def top_of_outside(
     vector[diagonal.argmax()] = 1.0
     if len(values) == 0:
         return float(diagonal.max()), vector
-    multiply, local = graph.multiplier(), diagonal[graph.features]
-
-    # A short Lanczos run with full orthogonalisation: a rough answer, at a known cost.
-    basis = np.zeros((min(_STEPS // 2, len(local)), len(local)))
-    images, direction = np.zeros_like(basis), np.random.default_rng(0).standard_normal(len(local))
-    for step in range(len(basis)):
-        require()
-        for _ in range(2):
-            direction = direction - basis.T @ (basis @ direction)
-        if (length := np.linalg.norm(direction)) < 1e-12:
-            basis, images = basis[:step], images[:step]
-            break
-        basis[step] = direction / length
-        direction = images[step] = multiply(basis[step]) + local * basis[step]
-    ritz_values, ritz_vectors = np.linalg.eigh(basis @ images.T)
-    if ritz_values[-1] <= diagonal.max():
+    local = diagonal[graph.features]
+    start = np.random.default_rng(0).standard_normal((len(local), 1))
+    found = lanczos(lambda x: graph @ x + local[:, None] * x, start, 1, 1e-9, _STEPS // 2)
+    if found.values[0] <= diagonal.max():
         return float(diagonal.max()), vector
     vector[:] = 0.0
-    vector[graph.features] = ritz_vectors[:, -1] @ basis
-    return float(ritz_values[-1]), vector
+    vector[graph.features] = found.vectors[:, 0]
+    return float(found.values[0]), vector

@@ -1,0 +1,89 @@
+"""Seeded edits of honest proofs. Each claims less than the enumerated optimum, so none may pass.
+
+Run `python tests/forgery.py 100000` for a long search.
+"""
+
+import sys
+from dataclasses import fields, replace
+
+import numpy as np
+from problems import KINDS, best_variance, random_covariance
+
+from spca_sdp import exact_pca, relax, sdp_pca, sdp_subspace
+from spca_sdp.certificates import Leaf
+from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
+
+EXTREMES = [0, 5e-324, 1e-300, 1e-160, 1e-119, 1e-17, 1, 1e17, 1e77, 1e119, 1e154, 1e200, 1.7e308]
+EXTREMES += [np.inf, np.nan]
+WHOLE = [-(2**63), -1, 0, 1, 2, 39, 40, 2**31, 2**63 - 1]
+
+
+def honest_certificates(rng):
+    """Each with its covariance and the optimum of its problem."""
+    for kind in KINDS:
+        cov, k = random_covariance(kind, 40, rng), int(rng.integers(2, 4))
+        S = cov.to_dense()
+        plain = sdp_pca(cov, k).certificate
+        top = np.linalg.eigvalsh(S)[-1] / plain.unit + 1e-9
+        simple = [DiagonalProof(), SpectralProof(top), FrobeniusProof(0.0, 0.0)]
+        found = [plain, relax(cov, k).certificate, exact_pca(cov, k, tol=0.02).certificate]
+        found += [replace(plain, leaves=(Leaf(proof),)) for proof in simple]
+        optimum = best_variance(S, k)
+        yield from ((cov, certificate, optimum) for certificate in found)
+        yield cov, sdp_subspace(cov, k, rank=2).certificate, best_variance(S, k, 2)
+
+
+def edited(value, rng):
+    extreme = rng.choice(EXTREMES) * rng.choice([-1, 1])
+    factor = rng.choice([extreme, rng.uniform(0, 1), 1 - 10 ** -rng.uniform(1, 9), -1])
+    if not isinstance(value, np.ndarray):
+        scaled = float((value or 1) * factor)
+        return [scaled, scaled, scaled, float(extreme), int(rng.choice(WHOLE))][rng.integers(5)]
+    if value.size == 0 or rng.random() < 0.1:
+        return rng.permutation(40)[: rng.integers(12)] if value.dtype.kind == "i" else value[1:]
+    chosen = rng.random(value.shape) < rng.choice([1 / value.size, 0.1, 1])
+    if value.dtype.kind == "i":
+        return np.where(chosen, rng.choice(WHOLE), value) if rng.random() < 0.5 else value[::-1]
+    if value.shape == value.T.shape:
+        chosen |= chosen.T
+    return np.where(chosen, rng.choice([factor, 0]) * value + rng.choice([extreme, 0]), value)
+
+
+def forged(certificate, rng):
+    leaves = list(certificate.leaves)
+    proofs = list({leaf.proof: None for leaf in leaves})
+    for proof in proofs if rng.random() < 0.5 else proofs[:1]:
+        names = [field.name for field in fields(proof)]
+        chosen = [name for name in names if rng.random() < 1.5 / len(names)]
+        changed = replace(proof, **{name: edited(getattr(proof, name), rng) for name in chosen})
+        if "level" in names and "level" not in chosen and rng.random() < 0.7:
+            changed = replace(changed, level=proof.level - abs(proof.level) * rng.uniform(0, 0.5))
+        leaves = [Leaf(changed, leaf.path) if leaf.proof is proof else leaf for leaf in leaves]
+    if rng.random() < 0.2:
+        place = rng.integers(len(leaves))
+        proof, path = leaves[place].proof, leaves[place].path
+        splits = [Leaf(proof, (*path, (int(rng.choice(WHOLE)), is_in))) for is_in in (True, False)]
+        leaves[place : place + 1] = [[], splits, [Leaf(proof, path[:-1])]][rng.integers(3)]
+    unit = edited(certificate.unit, rng) if rng.random() < 0.05 else certificate.unit
+    return replace(certificate, leaves=tuple(leaves), unit=unit)
+
+
+def false_proofs(count, seed):
+    """The forgeries that `verify` accepts, out of `count`."""
+    rng, accepted = np.random.default_rng(seed), []
+    for trial in range(count):
+        if trial % 5000 == 0:
+            honest = list(honest_certificates(rng))
+        cov, certificate, optimum = honest[trial % len(honest)]
+        with np.errstate(all="ignore"):
+            claim = replace(forged(certificate, rng), bound=float(optimum - 1e-12 * abs(optimum)))
+        if optimum != 0 and claim.verify(cov) is not False:
+            accepted.append((trial, claim))
+    return accepted
+
+
+if __name__ == "__main__":
+    found = false_proofs(int(sys.argv[1]), seed=1)
+    print(f"{len(found)} of {sys.argv[1]} false proofs accepted", *found, sep="\n")
+    sys.exit(bool(found))
