@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
@@ -14,24 +15,30 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spca_sdp._budget import Budget
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.diagnostics import warn_if_covariance, warn_if_misleading
 from spca_sdp.analysis.path import default_k
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total, project, total_variance
-from spca_sdp.analysis.selection import choose_k
-from spca_sdp.covariance import Covariance
-from spca_sdp.covariance.inputs import plain_table
+from spca_sdp.analysis.selection import cross_validate
+from spca_sdp.covariance.covariance import Covariance, correction_of, samples_of
+from spca_sdp.covariance.covariates import Design
+from spca_sdp.covariance.inputs import is_dask, plain_table
+from spca_sdp.covariance.recipe import GAP_REMEDY
+from spca_sdp.covariance.samples import Samples
+from spca_sdp.covariance.standardise import Correction
 from spca_sdp.methods.registry import Method, resolve
 from spca_sdp.storage.records import RECORDS, Writer, decode
 
-_PICKLE_VERSION = 1
-_INPUT = {"accept_sparse": ("csr", "csc"), "dtype": np.float64}
+_PICKLE_VERSION = 2
+_ADDED_IN_VERSION_2 = {"center": True, "missing": "raise"}
 
 
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Sparse principal components, each with at most `k` non-zero loadings.
 
     This is `sparse_components` on the covariance of X. Sparse X is centred without being made
-    dense. A pickle holds no training data, and opens in every later release.
+    dense, and tall X is read in blocks. A pickle holds no training data, and opens in every later
+    release. `fit` warns if S is indefinite, or if a few samples carry a component.
 
     Parameters
     ----------
@@ -42,8 +49,13 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     penalty : float, optional
         In place of `k`, for the methods "sdp" and "l1".
     method : str or callable
+    center : bool
+        Subtract each feature's mean first.
     scale : bool
         Give each feature unit variance first.
+    missing : {"raise", "mean", "pairwise"}
+        As for `Covariance.from_data`. Unless it is "raise", `transform` fills each gap with its
+        feature's training mean.
     polish : bool, optional
         Apply local search. By default only "sdp" gets it.
     cv : int or splitter or iterable
@@ -67,7 +79,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     k_ : ndarray
         The k of each component.
     mean_, scale_ : ndarray
-        The components apply to ``(X - mean_) / scale_``.
+        The components apply to ``(X - mean_) / scale_``. Without `center`, `mean_` is zero.
     decomposition_ : Decomposition
         Each `Component`, with its certificate.
     cv_results_ : dict or None
@@ -93,7 +105,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         k: Any = None,
         penalty: float | None = None,
         method: Method = "sdp",
+        center: bool = True,
         scale: bool = False,
+        missing: str = "raise",
         polish: bool | None = None,
         cv: Any = 5,
         time_limit: float | None = None,
@@ -104,34 +118,54 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.k = k
         self.penalty = penalty
         self.method = method
+        self.center = center
         self.scale = scale
+        self.missing = missing
         self.polish = polish
         self.cv = cv
         self.time_limit = time_limit
         self.method_options = method_options
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of X, which has one row for each sample. `y` is ignored."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Find the components of X, which has one row for each sample. `y` is ignored.
+
+        `sample_weight` and `covariates` are as for `Covariance.from_data`, and `groups` goes to
+        the splitter of ``k="auto"``.
+        """
         budget = Budget(self.time_limit)
-        # Covariance finds entries that are not finite, and says where they are.
-        X = plain_table(X)
-        X = validate_data(self, X, ensure_all_finite=False, ensure_min_samples=2, **_INPUT)
+        cov = Covariance.from_data(
+            self._validated(X, reset=True),
+            center=self.center,
+            scale=self.scale,
+            missing=self.missing,
+            sample_weight=sample_weight,
+            covariates=covariates,
+        )
         names = getattr(self, "feature_names_in_", None)
-        if names is not None and not sparse.issparse(X):
-            X = pd.DataFrame(X, columns=names, copy=False)
-        cov = Covariance.from_data(X, scale=self.scale)
-        cov = cov if names is None else replace(cov, feature_names=tuple(names))
+        cov = replace(cov, feature_names=None if names is None else tuple(names))
+        warn_if_covariance(samples_of(cov))
         k, options, cv_results = self._checked_k(cov.n_features), self._options(budget), None
         if isinstance(k, str):
             with Repeats(2, "stages", options) as shares:
                 search = next(shares)
-                search.update(cv=self.cv, scale=self.scale, rng=self._seed())
-                choice = choose_k(X, n_components=self.n_components, **search)
+                search.pop("rng", None)
+                choice, _ = cross_validate(
+                    cov, None, self.n_components, self.cv, groups, self._seed(), **search
+                )
                 result = sparse_components(cov, self.n_components, choice.k, **next(shares))
             cv_results = {name: column.to_numpy() for name, column in choice.table.items()}
         else:
             result = sparse_components(cov, self.n_components, k, **options)
+        warn_if_misleading(cov, result.loadings)
 
         bounded = all(component.upper_bound is not None for component in result)
         self.decomposition_, self.cv_results_ = result, cv_results
@@ -142,17 +176,28 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.k_ = np.array([pc.k for pc in result])
         self.mean_: Any = cov.mean
         self.scale_: Any = cov.spread
+        # Plain values, so that a pickle names no class that may move.
+        correction = correction_of(cov)
+        self._fill, self._effects = correction.fill, correction.effects
+        self._design = None if correction.design is None else vars(correction.design)
         return self
 
-    def transform(self, X: Any) -> Floats:
-        """The scores ``((X - mean_) / scale_) @ components_.T``."""
-        return project(self._read(X), self.components_, self.mean_, self.scale_)
+    def transform(self, X: Any, *, covariates: Any = None) -> Floats:
+        """The scores ``((X - mean_) / scale_) @ components_.T``.
+
+        If `fit` had `covariates`, give those of these samples: their effect is taken out first.
+        """
+        return project(self._read(X, None, covariates), self._correction(), self.components_)
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Floats:
+        """`fit`, and then `transform` of the same samples with the same covariates."""
+        return self.fit(X, y, **fit_params).transform(X, covariates=fit_params.get("covariates"))
 
     def inverse_transform(self, X: Any) -> Floats:
         """The points nearest to `mean_` (after scaling) that have these scores.
 
         This undoes `transform` within the span of the loadings, orthogonal or not. Features that
-        no component uses come back as their means.
+        no component uses come back as their means. The effect of covariates is not put back.
         """
         check_is_fitted(self)
         scores = check_array(X, dtype=np.float64)
@@ -163,20 +208,58 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         return scores @ (np.linalg.pinv(self.components_) * self.scale_[:, None]).T + self.mean_
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
+    ) -> float:
         """The share of X's variance about `mean_` that the components explain, from 0 to 1.
 
         It uses adjusted variances, so on the training data it is the sum of
-        `explained_variance_ratio_`.
+        `explained_variance_ratio_`, unless those are pairwise.
         """
-        X = self._read(X)
-        total = total_variance(X, self.mean_, self.scale_)
-        explained = adjusted_total(project(X, self.components_, self.mean_, self.scale_))
-        return explained / total if total > 0 else 0.0
+        samples, correction = self._read(X, sample_weight, covariates), self._correction()
+        total = total_variance(samples, correction)
+        return adjusted_total(samples, correction, self.components_) / total if total > 0 else 0.0
 
-    def _read(self, X: Any) -> Any:
+    def _validated(self, X: Any, *, reset: bool) -> Any:
+        """X after scikit-learn's checks. Numbers keep their type, and are not copied."""
+        masked = np.ma.isMaskedArray(X) and X.ndim == 2
+        X = X if masked else plain_table(X)
+        frame = isinstance(X, pd.DataFrame)
+        numbers = frame and X.size > 0 and all(dtype.kind in "biuf" for dtype in X.dtypes)
+        checked = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=masked or numbers or is_dask(X),
+            accept_sparse=("csr", "csc", "coo"),
+            dtype="numeric" if sparse.issparse(X) or isinstance(X, np.ndarray) else np.float64,
+            ensure_all_finite=False,  # our own check says where, and needs no memory
+            ensure_min_samples=2 if reset else 1,
+        )
+        return pd.DataFrame(checked, X.index, X.columns) if frame and not numbers else checked
+
+    def _read(self, X: Any, sample_weight: ArrayLike | None, covariates: Any) -> Samples:
         check_is_fitted(self)
-        return validate_data(self, plain_table(X), reset=False, **_INPUT)
+        samples = Samples.read(self._validated(X, reset=False), sample_weight, covariates)
+        design = self._correction().design
+        if design is None and covariates is not None:
+            raise ValueError("This model was fitted without covariates, so it cannot use any.")
+        if design is not None:
+            if covariates is None:
+                raise ValueError("This model was fitted with covariates. Pass covariates= too.")
+            design.encode(samples.covariates, strict=True)
+        samples = samples.by_rows()
+        samples.require_finite(gaps=self.missing != "raise", remedy=GAP_REMEDY)
+        return samples
+
+    def _correction(self) -> Correction:
+        design = None if self._design is None else Design(**self._design)
+        return Correction(self.mean_, self.scale_, self._fill, design, self._effects)
 
     def _checked_k(self, n_features: int) -> Any:
         if isinstance(self.k, str) and self.k != "auto":
@@ -209,6 +292,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -230,6 +314,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"This pickle has format version {version}, and this release reads up to "
                 f"{_PICKLE_VERSION}. Upgrade spca_sdp."
             )
+        if version < 2:
+            state |= _ADDED_IN_VERSION_2
+            if "mean_" in state:
+                state |= {"_fill": state["mean_"], "_design": None, "_effects": None}
         if "decomposition_" in state:
             header, arrays, total = state["decomposition_"]
             state["decomposition_"] = Decomposition(decode(header, arrays), total)

@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_k, check_number
 from spca_sdp._reporting import warn
 from spca_sdp._typing import Floats, Indices, Seed
 from spca_sdp.analysis.components import polishes, sparse_components
+from spca_sdp.analysis.diagnostics import indefinite_message, outlier_message
 from spca_sdp.analysis.path import default_ks, listed, sparsity_path
 from spca_sdp.analysis.repeats import Repeats
-from spca_sdp.analysis.scores import adjusted_total, project
-from spca_sdp.covariance import Covariance
-from spca_sdp.covariance.inputs import Names, read_table
+from spca_sdp.analysis.scores import adjusted_total
+from spca_sdp.covariance.covariance import Covariance, correction_of, recipe_of, samples_of
+from spca_sdp.covariance.recipe import Recipe
+from spca_sdp.covariance.samples import Samples
 from spca_sdp.methods.registry import Method, resolve
 
 
@@ -50,8 +54,12 @@ def choose_k(
     *,
     n_components: int = 1,
     cv: Any = 5,
+    groups: ArrayLike | None = None,
     center: bool = True,
     scale: bool = False,
+    missing: str = "raise",
+    sample_weight: ArrayLike | None = None,
+    covariates: Any = None,
     method: Method = "sdp",
     polish: bool | None = None,
     rng: Seed = 0,
@@ -60,7 +68,8 @@ def choose_k(
     """Choose k by cross-validation: the smallest within one standard error of the best.
 
     Each fold is scored by the variance of its held-out samples along components fitted to the
-    others. Means and scales come from the training samples alone.
+    others. Means, scales, the values that fill gaps and the effects of covariates come from the
+    training samples alone. It warns if S is indefinite, or if a few samples carry a component.
 
     Parameters
     ----------
@@ -71,9 +80,12 @@ def choose_k(
     n_components : int
         The components share one k, and the score is the sum of their adjusted variances.
     cv : int, splitter, or iterable of (train, test) positions
-        A number of shuffled folds. Give your own splits for grouped or ordered samples.
-    center, scale : bool
-        As for `Covariance.from_data`.
+        A number of shuffled folds. Give your own splits for ordered samples.
+    groups : array, optional
+        A label for each sample, passed to the splitter. A number of folds keeps each group whole.
+    center, scale, missing, sample_weight, covariates
+        As for `Covariance.from_data`. Held-out samples count by their weights. Their gaps take the
+        training means, and a label that training did not see has the mean effect.
     method, polish
         As for `sparse_components`.
     rng : int or numpy.random.Generator
@@ -88,19 +100,48 @@ def choose_k(
     >>> choose_k(datasets.spiked(n=500, d=12, s=3, spike=5.0, rng=0).X).k
     3
     """
-    samples, _ = _read_samples(X)
-    n_features = samples.shape[1]
+    corrections = {"missing": missing, "sample_weight": sample_weight, "covariates": covariates}
+    whole, options = _whole(X, options, center=center, scale=scale, **corrections)
+    choice, fits = cross_validate(
+        whole, k, n_components, cv, groups, rng, method=method, polish=polish, **options
+    )
+    # An outlier is in the training part of all folds but one, so two of them are enough.
+    outliers = (outlier_message(whole, loadings) for loadings in fits[:2])
+    for message in (indefinite_message(whole), next(filter(None, outliers), None)):
+        if message:
+            warn(message)
+    return choice
+
+
+def cross_validate(
+    whole: Covariance,
+    k: Iterable[int] | None,
+    n_components: int,
+    cv: Any,
+    groups: ArrayLike | None,
+    rng: Seed,
+    /,
+    *,
+    method: Method,
+    polish: bool | None,
+    **options: Any,
+) -> tuple[CrossValidation, list[Floats]]:
+    """`choose_k` for the data of `whole`, and the loadings of each fold at the k chosen."""
+    samples, n_features = _resamplable(whole), whole.n_features
     candidates = default_ks(n_features) if k is None else listed("k", k)
     ks = sorted({check_k(value, n_features) for value in candidates})
-    splits = _splits(cv, samples, np.random.default_rng(rng))
+    splits = _splits(cv, samples, groups, np.random.default_rng(rng))
 
     scores: list[list[float]] = []
+    found: list[list[Any]] = []
     with Repeats(len(splits), "folds", options) as folds:
         for (train, test), share in zip(splits, folds, strict=True):
-            cov = Covariance.from_data(samples[train], center=center, scale=scale)
+            cov = _refit(whole, samples.take(train))
             fits = _fit_each(cov, ks, n_components, method, polish, share, folds.expired)
             if len(fits) == len(ks) or not scores:
-                scores.append(_held_out_variances(samples[test], cov, fits))
+                held_out = samples.take(test)
+                scores.append([adjusted_total(held_out, correction_of(cov), L) for L in fits])
+                found.append([sparse.csr_array(L) for L in fits])
             if folds.expired():
                 break
         tried = ks[: len(scores[0])]
@@ -119,7 +160,8 @@ def choose_k(
             "sparse: give choose_k larger candidates."
         )
     table = pd.DataFrame({"k": tried, "score": means, "standard_error": errors})
-    return CrossValidation(chosen, ks[best], table)
+    loadings = [fold[ks.index(chosen)].toarray() for fold in found]
+    return CrossValidation(chosen, ks[best], table), loadings
 
 
 def selection_frequency(
@@ -131,6 +173,9 @@ def selection_frequency(
     fraction: float = 0.5,
     center: bool = True,
     scale: bool = False,
+    missing: str = "raise",
+    sample_weight: ArrayLike | None = None,
+    covariates: Any = None,
     method: Method = "sdp",
     polish: bool | None = None,
     rng: Seed = 0,
@@ -138,7 +183,8 @@ def selection_frequency(
 ) -> pd.Series:
     """The share of random subsamples in which each feature is selected.
 
-    Each subsample is drawn without replacement, and is centred and scaled on its own.
+    Each subsample is drawn without replacement, and is filled, centred, regressed and scaled on its
+    own. A row is drawn whole, with its weight.
 
     Parameters
     ----------
@@ -151,7 +197,7 @@ def selection_frequency(
     n_resamples : int
     fraction : float
         The share of the samples in each subsample, below 1. At least two samples are drawn.
-    center, scale, method, polish, rng, **options
+    center, scale, missing, sample_weight, covariates, method, polish, rng, **options
         As for `choose_k`.
 
     Returns
@@ -166,8 +212,11 @@ def selection_frequency(
     >>> selection_frequency(sample.X, k=3, n_resamples=10)[sample.truth != 0].tolist()
     [1.0, 1.0, 1.0]
     """
-    samples, names = _read_samples(X)
-    n_samples, n_features = samples.shape
+    corrections = {"missing": missing, "sample_weight": sample_weight, "covariates": covariates}
+    whole, options = _whole(X, options, center=center, scale=scale, **corrections)
+    samples = _resamplable(whole)
+    counted, names = _counted_rows(samples), whole.feature_names
+    n_samples, n_features = len(counted), whole.n_features
     n_resamples = check_count("n_resamples", n_resamples)
     if check_number("fraction", fraction, strict=True) >= 1:
         raise ValueError(f"fraction must be below 1, or no subsample differs; got {fraction}.")
@@ -176,8 +225,8 @@ def selection_frequency(
     generator, counts = np.random.default_rng(rng), np.zeros(n_features)
     with Repeats(n_resamples, "resamples", options) as shares:
         for done, share in enumerate(shares, start=1):
-            rows = np.sort(generator.choice(n_samples, size, replace=False))
-            cov = Covariance.from_data(samples[rows], center=center, scale=scale)
+            rows = np.sort(generator.choice(counted, size, replace=False))
+            cov = _refit(whole, samples.take(rows))
             fit = sparse_components(
                 cov, n_components, sparsity, method=method, polish=polish, **share
             )
@@ -189,29 +238,66 @@ def selection_frequency(
     return pd.Series(counts / done, index=index, name="frequency")
 
 
-def _read_samples(X: Any) -> tuple[Any, Names]:
-    """X checked once as a whole, so that an error names the caller's own row."""
+def _whole(X: Any, options: dict[str, Any], **how: Any) -> tuple[Covariance, dict[str, Any]]:
+    """X checked once as a whole, so that an error names the caller's own row.
+
+    Then come the options, less the time that this took.
+    """
     if isinstance(X, Covariance):
         raise TypeError("Resampling needs the samples: pass X itself, not a Covariance.")
-    values, names = read_table(X, "X")
-    if values.shape[0] < 3:
-        raise ValueError(f"Resampling needs at least 3 samples, got n_samples={values.shape[0]}.")
-    return (values.tocsr() if sparse.issparse(values) else values), names
+    budget = Budget(options.get("time_limit"))
+    whole = Covariance.from_data(X, **how)
+    if options.get("time_limit") is not None:
+        options = {**options, "time_limit": max(budget.remaining, 0.0)}
+    return whole, options
 
 
-def _splits(cv: Any, samples: Any, rng: np.random.Generator) -> list[tuple[Indices, Indices]]:
-    n_samples = samples.shape[0]
+def _resamplable(whole: Covariance) -> Samples:
+    samples = samples_of(whole)
+    if (n_samples := len(_counted_rows(samples))) < 3:
+        raise ValueError(f"Resampling needs at least 3 samples, got n_samples={n_samples}.")
+    return samples.by_rows()
+
+
+def _counted_rows(samples: Samples) -> Indices:
+    weights = samples.weights
+    return np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
+
+
+def _refit(whole: Covariance, part: Samples) -> Covariance:
+    """The covariance of some of the samples, built as `whole` was but from them alone."""
+    like: Any = recipe_of(whole)
+    try:
+        recipe = Recipe.checked(part, center=like.center, scale=like.scale, missing=like.missing)
+        return Covariance._from_samples(part, recipe, part.table, resampled=True)
+    except ValueError as error:
+        raise ValueError(f"In a resample of {part.shape[0]} rows: {error}") from error
+
+
+def _splits(
+    cv: Any, samples: Samples, groups: Any, rng: np.random.Generator
+) -> list[tuple[Indices, Indices]]:
+    n_samples, counted = samples.shape[0], _counted_rows(samples)
     rows = np.arange(n_samples)
+    if groups is not None and np.shape(groups) != (n_samples,):
+        raise ValueError(
+            f"groups must be one label for each of the {n_samples} samples, "
+            f"got shape {np.shape(groups)}."
+        )
     if hasattr(cv, "get_n_splits"):
-        pairs = cv.split(samples)
+        pairs = cv.split(samples.table, **({} if groups is None else {"groups": groups}))
     elif np.iterable(cv) and not isinstance(cv, str):
         pairs = cv
     else:
-        if check_count("cv", cv, minimum=2) > n_samples:
-            raise ValueError(f"cv must be at most n_samples={n_samples}, got cv={cv}.")
-        folds = np.array_split(rng.permutation(n_samples), int(cv))
-        pairs = [(np.setdiff1d(rows, fold), np.sort(fold)) for fold in folds]
-    splits = [(rows[train], rows[test]) for train, test in pairs]
+        labels = rows if groups is None else pd.Series(groups).to_numpy()
+        units, distinct = pd.factorize(labels[counted], use_na_sentinel=False)
+        if check_count("cv", cv, minimum=2) > len(distinct):
+            most = f"n_samples={len(distinct)}" if groups is None else f"the {len(distinct)} groups"
+            raise ValueError(f"cv must be at most {most}, got cv={cv}.")
+        folds = np.array_split(rng.permutation(len(distinct)), int(cv))
+        pairs = [(counted[~held], counted[held]) for held in (np.isin(units, f) for f in folds)]
+    counts = np.isin(rows, counted)
+    splits = [(rows[train][counts[train]], rows[test][counts[test]]) for train, test in pairs]
     if len(splits) < 2 or any(len(train) < 2 or len(test) < 1 for train, test in splits):
         raise ValueError(
             "cv must give at least two splits, each with two samples to fit and one to score. "
@@ -241,7 +327,3 @@ def _fit_each(
             if expired():
                 break
     return fits
-
-
-def _held_out_variances(samples: Any, training: Any, fits: list[Floats]) -> list[float]:
-    return [adjusted_total(project(samples, L, training.mean, training.spread)) for L in fits]

@@ -8,12 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from spca_sdp._checks import check_count, check_flag, require_memory
+from spca_sdp._checks import check_count, require_memory
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.inputs import Names, plain_table, read_loadings, read_symmetric, read_table
+from spca_sdp.covariance.inputs import Names, is_dask, plain_table, read_loadings, read_symmetric
 from spca_sdp.covariance.operators import MatrixOperator, Operator
-from spca_sdp.covariance.standardise import standardise
+from spca_sdp.covariance.recipe import Recipe, digest
+from spca_sdp.covariance.samples import Samples
+from spca_sdp.covariance.standardise import Correction, standardise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,13 +27,15 @@ class Covariance:
     Attributes
     ----------
     n_samples : int or None
-        The number of samples, where known.
+        The number of samples, where known. With weights it is their sum, or the number of rows
+        with a positive weight if that is larger.
     feature_names : tuple or None
         The columns of the DataFrame given.
-    data : array, DataFrame, sparse matrix or None
+    data : array, DataFrame, sparse matrix, Dask array or None
         The X given to `from_data`, as it was given.
     mean, spread : ndarray or None
-        S is the covariance of ``(data - mean) / spread``. None where `data` is None.
+        S is the covariance of ``(data - mean) / spread``, once gaps, weights and covariates are
+        allowed for. None where `data` is None.
 
     Examples
     --------
@@ -46,6 +50,11 @@ class Covariance:
     data: Any = None
     mean: Floats | None = None
     spread: Floats | None = None
+    # Older pickles lack the fields below, and find these defaults on the class.
+    _recipe: Recipe | None = None
+    _correction: Correction | None = None
+    _weights: Floats | None = None
+    _covariates: pd.DataFrame | None = None
 
     __array_ufunc__ = None  # lets `x @ cov` reach __rmatmul__
 
@@ -55,15 +64,24 @@ class Covariance:
 
     @classmethod
     def from_data(
-        cls, X: Any, *, center: bool = True, scale: bool = False, ddof: int = 1
+        cls,
+        X: Any,
+        *,
+        center: bool = True,
+        scale: bool = False,
+        ddof: int = 1,
+        missing: str = "raise",
+        sample_weight: ArrayLike | None = None,
+        covariates: Any = None,
     ) -> "Covariance":
         """The covariance of the columns of `X`.
 
-        Wide data never becomes d x d, sparse data stays sparse, and tall data is reduced once.
+        Wide data never becomes d x d, sparse data stays sparse, and tall data is reduced to a
+        matrix in blocks, without a copy.
 
         Parameters
         ----------
-        X : array, DataFrame or scipy.sparse matrix
+        X : array, DataFrame, scipy.sparse matrix or Dask array
             One row for each sample.
         center : bool
             Subtract each column's mean.
@@ -71,17 +89,38 @@ class Covariance:
             Give S a unit diagonal. Constant columns keep variance 0, and when centring so do
             those whose range is at most 2^-50 of their largest magnitude.
         ddof : int
-            The divisor is ``n_samples - ddof``.
+            The divisor is the number of samples, or the sum of their weights, less `ddof`.
+        missing : {"raise", "mean", "pairwise"}
+            What to do with NaN. "mean" fills each gap with its column's mean, which shrinks the
+            covariances. "pairwise" takes each entry from the samples that have both features, as
+            pandas does. It needs d x d memory, and S may then have negative eigenvalues.
+        sample_weight : array, optional
+            How many times each sample counts. Whole weights equal repeated rows.
+        covariates : array, Series or DataFrame, optional
+            What to regress out, with an intercept, before any scaling. Numbers are regressors,
+            and text or categories are labels, such as a batch.
+
+        Examples
+        --------
+        >>> X = [[1.0, 0.0], [3.0, 1.0], [11.0, float("nan")], [13.0, 2.0]]
+        >>> Covariance.from_data(X, missing="mean", covariates=list("aabb")).diagonal().round(3)
+        array([1.333, 0.333])
         """
-        values, names = read_table(X, "X")
-        n_samples = values.shape[0]
-        if n_samples < 2:
-            raise ValueError(f"X needs at least two samples (rows), got n_samples={n_samples}.")
-        if check_count("ddof", ddof, minimum=0) >= n_samples:
-            raise ValueError(f"ddof must be below n_samples={n_samples}, got ddof={ddof}.")
-        center, scale = check_flag("center", center), check_flag("scale", scale)
-        result = standardise(values, center=center, scale=scale, ddof=ddof)
-        return cls(result.operator, n_samples, names, X, result.mean, result.spread)
+        samples = Samples.read(X, sample_weight, covariates)
+        recipe = Recipe.checked(samples, center=center, scale=scale, missing=missing, ddof=ddof)
+        return cls._from_samples(samples, recipe, X)
+
+    @classmethod
+    def _from_samples(
+        cls, samples: Samples, recipe: Recipe, data: Any, *, resampled: bool = False
+    ) -> "Covariance":
+        operator, correction = standardise(samples, recipe, resampled=resampled)
+        n_samples = samples.shape[0]
+        if samples.weights is not None:
+            rows = int(np.count_nonzero(samples.weights))
+            n_samples = max(round(recipe.divisor + recipe.ddof), rows)
+        public = (n_samples, samples.names, data, correction.mean, correction.spread)
+        return cls(operator, *public, recipe, correction, samples.weights, samples.covariates)
 
     @classmethod
     def from_matrix(cls, S: Any, *, n_samples: int | None = None) -> "Covariance":
@@ -121,12 +160,24 @@ class Covariance:
         part = Covariance(self._operator.take(chosen), self.n_samples, names)
         if self.mean is None or self.spread is None:
             return part
-        if isinstance(frame := plain_table(self.data), pd.DataFrame):
-            data = frame.iloc[:, chosen]
+        table = plain_table(self.data)
+        if isinstance(table, pd.DataFrame):
+            data = table.iloc[:, chosen]
+        elif sparse.issparse(table):
+            data = table.tocsc()[:, chosen]
         else:
-            table = self.data.tocsc() if sparse.issparse(self.data) else np.asarray(self.data)
-            data = table[:, chosen]
-        return replace(part, data=data, mean=self.mean[chosen], spread=self.spread[chosen])
+            data = (table if is_dask(table) else np.asarray(table))[:, chosen]
+        correction = correction_of(self).take(chosen)
+        return replace(
+            part,
+            data=data,
+            mean=correction.mean,
+            spread=correction.spread,
+            _recipe=self._recipe,
+            _correction=correction,
+            _weights=self._weights,
+            _covariates=self._covariates,
+        )
 
     def deflate(self, loadings: ArrayLike) -> "Covariance":
         """What is left of S once the scores of one component are regressed out.
@@ -188,3 +239,24 @@ def as_covariance(cov: CovarianceLike) -> Covariance:
 def operator_of(cov: Covariance) -> Operator:
     """The package's way in to S / unit."""
     return cov._operator
+
+
+def recipe_of(cov: Covariance) -> Recipe | None:
+    """How S was built. None if it was given or deflated, or comes from an older pickle."""
+    return cov._recipe
+
+
+def samples_of(cov: Covariance) -> Samples:
+    """The data of a `Covariance` that has some, with its weights and covariates."""
+    return replace(Samples.read(cov.data), weights=cov._weights, covariates=cov._covariates)
+
+
+def correction_of(cov: Covariance) -> Correction:
+    """What a `Covariance` that has data learnt from it."""
+    mean: Any = cov.mean
+    return cov._correction or Correction(mean, np.asarray(cov.spread), mean)
+
+
+def data_digest(cov: Covariance) -> str | None:
+    """A digest of `cov.data` as it is now, the same for dense and sparse copies. One pass."""
+    return None if cov.data is None else digest(samples_of(cov))

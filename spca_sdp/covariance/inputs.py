@@ -1,4 +1,4 @@
-"""Turning the caller's tables into checked float64 arrays."""
+"""Checking the caller's tables, matrices and loadings."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -28,28 +28,62 @@ def plain_table(table: Any) -> Any:
         if any(pd.isna(fill) or fill != 0 for fill in fills):
             return table.apply(np.asarray)
     elif hasattr(table, "columns") and hasattr(table, "get_columns"):  # polars
-        return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
+        columns = {column.name: column.to_numpy() for column in table.get_columns()}
+        return pd.DataFrame(columns, copy=False)
     return table
 
 
+def is_dask(table: Any) -> bool:
+    return hasattr(table, "__dask_graph__") and hasattr(table, "rechunk")
+
+
+def numeric_table(table: Any, name: str) -> tuple[Any, Names]:
+    """A real, two-dimensional table in its own type and layout, and its column names.
+
+    It may share memory with `table`, so it must not be written to.
+    """
+    table = table if np.ma.isMaskedArray(table) and table.dtype != object else plain_table(table)
+    names = None
+    if isinstance(table, pd.DataFrame):
+        table, names = _numeric_frame(table, name), tuple(table.columns)
+        if names and all(isinstance(dtype, pd.SparseDtype) for dtype in table.dtypes):
+            table = table.sparse.to_coo()
+    elif sparse.issparse(table) or is_dask(table) or np.ma.isMaskedArray(table):
+        _require_real(table.dtype, name)
+    else:
+        table = _real_array(table, name)
+    if table.ndim != 2:
+        raise ValueError(f"{name} must be two-dimensional, got shape {table.shape}.")
+    if is_dask(table) and np.isnan(table.shape).any():
+        table = table.copy().compute_chunk_sizes()
+    if table.shape[1] == 0:
+        raise ValueError(f"{name} has no features: its shape is {table.shape}.")
+    return table, names
+
+
 def read_table(table: Any, name: str) -> tuple[Any, Names]:
-    """A finite, real, two-dimensional array (CSC if sparse) and its column names.
+    """A whole table as a finite float64 array (CSC if sparse), and its column names.
 
     The array may share memory with `table`, so it must not be written to.
     """
-    table = plain_table(table)
-    names = tuple(table.columns) if isinstance(table, pd.DataFrame) else None
-    values = table if sparse.issparse(table) else _dense_numbers(table, name)
-    if values.ndim != 2:
-        raise ValueError(f"{name} must be two-dimensional, got shape {values.shape}.")
-    if values.shape[1] == 0:
-        raise ValueError(f"{name} has no features: its shape is {values.shape}.")
+    values, names = numeric_table(table, name)
     if sparse.issparse(values):
-        _require_real(values.dtype, name)
         values = sparse.csc_array(values, dtype=np.float64, copy=True)
         values.sum_duplicates()
+    else:
+        values = _dense_numbers(values, name)
     _require_finite(values, name, names)
     return values, names
+
+
+def not_finite(name: str, value: float, row: int, column: int, names: Names, count: int) -> str:
+    """The message for a table's first entry that is NaN or infinite."""
+    kind = "NaN" if np.isnan(value) else "infinity"
+    label = f" ({names[column]!r})" if names is not None else ""
+    return (
+        f"{name} has {kind} at row {row}, column {column}{label}, counting from 0. "
+        f"Drop or fill in the entries that are not finite ({count} in all)."
+    )
 
 
 def read_symmetric(matrix: Any, name: str, *, hint: str = _USE_FROM_DATA) -> tuple[Floats, Names]:
@@ -107,13 +141,23 @@ def read_loadings(loadings: Any, n_features: int, names: Names = None) -> Floats
 
 def _dense_numbers(table: Any, name: str) -> Floats:
     if isinstance(table, pd.DataFrame):
-        dtypes = table.infer_objects().dtypes
-        if wrong := [label for label, dtype in dtypes.items() if dtype.kind not in "biuf"]:
-            shown = ", ".join(map(repr, wrong[:5])) + (", ..." if len(wrong) > 5 else "")
-            raise ValueError(
-                f"{name} has non-numeric columns: {shown}. Drop them, or move them to the index."
-            )
-        return np.asarray(table.to_numpy(dtype=np.float64, na_value=np.nan))
+        return np.asarray(_numeric_frame(table, name).to_numpy(np.float64, na_value=np.nan))
+    return _real_array(table, name).astype(np.float64, copy=False)
+
+
+def _numeric_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame
+    frame = frame.infer_objects()
+    if wrong := [label for label, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+        shown = ", ".join(map(repr, wrong[:5])) + (", ..." if len(wrong) > 5 else "")
+        raise ValueError(
+            f"{name} has non-numeric columns: {shown}. Drop them, or move them to the index."
+        )
+    return frame
+
+
+def _real_array(table: Any, name: str) -> Any:
     try:
         values = np.asarray(plain_table(table))
         if values.dtype == object:
@@ -121,7 +165,7 @@ def _dense_numbers(table: Any, name: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is non-numeric or not rectangular: {error}") from error
     _require_real(values.dtype, name)
-    return values.astype(np.float64, copy=False)
+    return values
 
 
 def _require_real(dtype: np.dtype, name: str) -> None:
@@ -139,9 +183,5 @@ def _require_finite(values: Any, name: str, names: Names) -> None:
         row, column = values.indices[first], np.searchsorted(values.indptr, first, "right") - 1
     else:
         row, column = np.unravel_index(first, values.shape)
-    kind = "NaN" if np.isnan(values[row, column]) else "infinity"
-    label = f" ({names[column]!r})" if names is not None else ""
-    raise ValueError(
-        f"{name} has {kind} at row {row}, column {column}{label}, counting from 0. "
-        f"Drop or fill in the entries that are not finite ({np.count_nonzero(~finite)} in all)."
-    )
+    count = int(np.count_nonzero(~finite))
+    raise ValueError(not_finite(name, values[row, column], int(row), int(column), names, count))
