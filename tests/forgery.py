@@ -9,10 +9,14 @@ from dataclasses import fields, replace
 import numpy as np
 from problems import KINDS, best_variance, random_covariance
 
-from spca_sdp import exact_pca, relax, sdp_pca, sdp_subspace
+from spca_sdp import exact_pca, relax, sdp_pca
 from spca_sdp.certificates import Leaf
 from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
+from spca_sdp.covariance import operator_of
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.sample_space import sample_space_bound
+from spca_sdp.relaxation.span_bounds import ky_fan_bound, trace_bound
 
 EXTREMES = [0, 5e-324, 1e-300, 1e-160, 1e-119, 1e-17, 1, 1e17, 1e77, 1e119, 1e154, 1e200, 1.7e308]
 EXTREMES += [np.inf, np.nan]
@@ -31,7 +35,13 @@ def honest_certificates(rng):
         found += [replace(plain, leaves=(Leaf(proof),)) for proof in simple]
         optimum = best_variance(S, k)
         yield from ((cov, certificate, optimum) for certificate in found)
-        yield cov, sdp_subspace(cov, k, rank=2).certificate, best_variance(S, k, 2)
+        operator, support = operator_of(cov), np.arange(k)
+        for problem in (Problem(40, k), Problem(40, k, 2)):
+            bounds = [trace_bound(operator, problem), ky_fan_bound(operator, problem)]
+            bounds.append(sample_space_bound(operator, problem, support))
+            optimum = best_variance(S, k, problem.rank)
+            yield from ((cov, bound.certificate(operator), optimum) for bound in bounds if bound)
+        yield cov, relax(cov, k, rank=2).certificate, optimum
 
 
 def edited(value, rng):

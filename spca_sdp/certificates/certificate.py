@@ -39,6 +39,8 @@ class Certificate:
     relaxed : bool
     penalty : float or None
     rank : int
+    ks : tuple of int or None
+        If given, the claim is only about vectors that have at most this many non-zeros each.
     """
 
     bound: float
@@ -49,6 +51,7 @@ class Certificate:
     relaxed: bool = False
     penalty: float | None = None
     rank: int = 1
+    ks: tuple[int, ...] | None = None
 
     @classmethod
     def _of(
@@ -63,7 +66,7 @@ class Certificate:
 
     @property
     def _problem(self) -> Problem:
-        return Problem(self.n_features, self.k, self.rank, self.penalty, self.relaxed)
+        return Problem(self.n_features, self.k, self.rank, self.penalty, self.relaxed, self.ks)
 
     def verify(self, cov: CovarianceLike) -> bool:
         """Recompute the bound from `cov` in float64, and say whether the claim follows.

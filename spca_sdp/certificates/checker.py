@@ -1,26 +1,26 @@
 """The checker: the bound that a tree of proofs gives for one problem."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from spca_sdp._typing import Indices
+from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import InvalidProofError, require
 from spca_sdp.certificates.frobenius import FrobeniusProof
-from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates.majorant import Majorant, SupportBound, sum_rounded_up
 from spca_sdp.certificates.proofs import DiagonalProof, Proof, SpectralProof
+from spca_sdp.certificates.spans import MAX_FACTOR_ENTRIES, KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
+from spca_sdp.covariance.lowered import LoweredOperator
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
 Path: TypeAlias = tuple[tuple[int, bool], ...]
-
-PROOFS = (DiagonalProof, SpectralProof, SplitProof, FrobeniusProof)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,59 @@ class Leaf:
     path: Path = ()
 
 
+@dataclass(frozen=True, eq=False)
+class OrthogonalProof:
+    """Orthonormal vectors have a total variance of at most ``|G|_F^2``, plus the sparse optimum of
+    ``S - G G'`` for each of them.
+
+    G is `lift` on the features `active`, and zero elsewhere. `trees` bound those optima: one tree
+    of leaves for each different k, in rising order of k.
+    """
+
+    active: Indices
+    lift: Floats
+    trees: tuple[tuple[Leaf, ...], ...]
+
+    def admitted(self, size: int, ratio: float) -> Self:
+        active = door.indices(self.active, size)
+        lift = door.array(self.lift, (len(active), None)) * math.sqrt(ratio)
+        require(lift.shape[1] <= len(active) and size * lift.shape[1] <= MAX_FACTOR_ENTRIES)
+        require(type(self.trees) is tuple and set(map(type, self.trees)) <= {tuple})
+        require(all(type(leaf) is Leaf for tree in self.trees for leaf in tree))
+        proofs = {leaf.proof for tree in self.trees for leaf in tree}
+        require(set(map(type, proofs)) <= set(PROOFS) - {OrthogonalProof})
+        inner = {proof: proof.admitted(size, ratio) for proof in proofs}
+        trees = (tuple(Leaf(inner[leaf.proof], leaf.path) for leaf in tree) for tree in self.trees)
+        return type(self)(active, lift, tuple(trees))
+
+    def threshold(self, size: int) -> float:
+        return math.inf
+
+    def lowered(self, operator: Operator) -> LoweredOperator:
+        lift = np.zeros((operator.size, self.lift.shape[1]))
+        lift[self.active] = self.lift
+        return LoweredOperator(operator, lift)
+
+    def total(self, optima: Iterable[float]) -> float:
+        """The bound, given one for each vector on the lowered matrix."""
+        return sum_rounded_up(math.fsum(self.lift.ravel() ** 2), math.fsum(optima))
+
+    def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
+        ks, lowered = problem.ks or (), self.lowered(operator)
+        require(len(set(ks)) == len(self.trees) > 0)
+        optimum = {
+            k: proved_bound(lowered, Problem(operator.size, k), tree, 1.0)
+            for k, tree in zip(sorted(set(ks)), self.trees, strict=True)
+        }
+        return SupportBound(problem, self.total(optimum[k] for k in ks), np.zeros(operator.size))
+
+
+PROOFS = (
+    *(DiagonalProof, SpectralProof, SplitProof, FrobeniusProof),
+    *(KyFanProof, TraceProof, SampleProof, OrthogonalProof),
+)
+
+
 def admitted_problem(claim: Problem, size: int) -> Problem:
     """The claim in plain numbers, if it is a problem on `size` features that has a solution."""
     require(
@@ -39,9 +92,11 @@ def admitted_problem(claim: Problem, size: int) -> Problem:
     door.whole(claim.n_features, size, size)
     rank = door.whole(claim.rank, 1, size)
     if claim.k is None:
-        require(claim.relaxed)
+        require(claim.relaxed and claim.ks is None)
         return Problem(size, None, rank, door.number(claim.penalty, 0, 1e308), relaxed=True)
-    return Problem(size, door.number(claim.k, rank), rank, relaxed=bool(claim.relaxed))
+    require(claim.ks is None or (type(claim.ks) is tuple and len(claim.ks) == rank))
+    ks = claim.ks and tuple(door.whole(k, 1, size) for k in claim.ks)
+    return Problem(size, door.number(claim.k, rank), rank, relaxed=bool(claim.relaxed), ks=ks)
 
 
 def proved_bound(operator: Operator, problem: Problem, leaves: Any, unit: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices
+from spca_sdp.certificates.door import require
 from spca_sdp.problem import Problem
 
 NO_FEATURES: Indices = np.zeros(0, dtype=np.intp)
@@ -46,11 +47,38 @@ class Majorant:
                 rho -= problem.penalty
                 norm = len(self.weights) * math.sqrt(problem.rank) if rho > 0 else problem.rank
             return sum_rounded_up(self.eigenvalue_sum(problem.rank), rho * norm)
-        free = np.delete(self.weights, np.concatenate([included, excluded]))
-        count = min(problem.slots - len(included), len(free))
-        heaviest = np.partition(free, -count)[-count:] if count > 0 else free[:0]
-        price = math.fsum(self.weights[included]) + math.fsum(heaviest)
-        return sum_rounded_up(self.eigenvalue_sum(problem.rank), price * math.sqrt(problem.rank))
+        price = heaviest(self.weights, problem.slots, included, excluded) * math.sqrt(problem.rank)
+        if problem.ks is not None:
+            each = (heaviest(self.weights, k, NO_FEATURES, excluded) for k in problem.ks)
+            price = min(price, math.fsum(each))
+        return sum_rounded_up(self.eigenvalue_sum(problem.rank), price)
+
+
+@dataclass(frozen=True)
+class SupportBound:
+    """A solution of `problem` has a total variance of at most `constant` plus the `weights` of the
+    features that it uses. It says nothing about the SDP.
+    """
+
+    problem: Problem
+    constant: float
+    weights: Floats
+
+    def bound(
+        self, problem: Problem, included: Indices = NO_FEATURES, excluded: Indices = NO_FEATURES
+    ) -> float:
+        require(not problem.relaxed and self.problem.covers(problem))
+        require(np.all(self.weights >= 0))
+        price = heaviest(self.weights, problem.slots, included, excluded)
+        return sum_rounded_up(self.constant, price)
+
+
+def heaviest(weights: Floats, slots: int, included: Indices, excluded: Indices) -> float:
+    """The most that a support of this size can weigh."""
+    free = np.delete(weights, np.concatenate([included, excluded]))
+    count = min(slots - len(included), len(free))
+    largest = np.partition(free, -count)[-count:] if count > 0 else free[:0]
+    return math.fsum(weights[included]) + math.fsum(largest)
 
 
 def sum_rounded_up(first: float, second: float) -> float:

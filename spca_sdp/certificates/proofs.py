@@ -72,12 +72,16 @@ class SpectralProof:
             gram, rounding = operator.principal(self.features), operator.rounding[self.features]
             weights[:] = np.inf
             weights[self.features] = 0.0
-        forming = float(rounding.sum())
-        if len(gram) < len(rounding):
-            # Products between samples sum d terms, where `rounding` allows for n.
-            forming *= 2 + len(rounding) / len(gram)
+        forming = gram_error(rounding, len(gram))
         slack = psd_slack(self.level * np.eye(len(gram)) - gram)
         return Majorant(self.level + forming + slack + 2 * EPS * abs(self.level), weights)
+
+
+def gram_error(rounding: Floats, gram_size: int) -> float:
+    """The spectral norm of the error in a computed Gram matrix, of features or of samples."""
+    # Products between samples sum d terms, where `rounding` allows for n.
+    longer = 2 + len(rounding) / gram_size if gram_size < len(rounding) else 1
+    return float(rounding.sum()) * longer
 
 
 def psd_slack(matrix: Floats) -> float:

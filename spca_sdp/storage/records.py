@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.checker import OrthogonalProof
 from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
+from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.methods.l1 import L1Component
 from spca_sdp.results import Component, Subspace
@@ -18,12 +20,16 @@ RECORDS: dict[str, tuple[type, str]] = {
     "Component": (Component, _COMPONENT),
     "L1Component": (L1Component, f"{_COMPONENT} objective objective_bound penalty radius"),
     "Subspace": (Subspace, f"{_RESULT} variances"),
-    "Certificate": (Certificate, "bound k n_features leaves unit relaxed penalty rank"),
+    "Certificate": (Certificate, "bound k n_features leaves unit relaxed penalty rank ks"),
     "Leaf": (Leaf, "proof path"),
     "DiagonalProof": (DiagonalProof, ""),
     "SpectralProof": (SpectralProof, "level features"),
     "SplitProof": (SplitProof, _SPLIT),
     "FrobeniusProof": (FrobeniusProof, "shift rho"),
+    "KyFanProof": (KyFanProof, ""),
+    "TraceProof": (TraceProof, "shift"),
+    "SampleProof": (SampleProof, "pivots basis tilt active gains offsets"),
+    "OrthogonalProof": (OrthogonalProof, "active lift trees"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 _ATTRIBUTES = {"stop_reason": "_short_of"}  # where a class has another name than its record

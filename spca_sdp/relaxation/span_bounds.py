@@ -1,0 +1,97 @@
+"""What a solver may claim from the proofs of `certificates/spans.py`, and the two plain ones."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spca_sdp import _budget
+from spca_sdp._budget import FLOPS
+from spca_sdp._linalg import EPS, largest, top_eigenpairs
+from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.door import InvalidProofError
+from spca_sdp.certificates.majorant import SupportBound
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE
+from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof, is_gram_matrix
+from spca_sdp.covariance.entries import NO_ENTRIES
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.spectrum import leading_eigenpairs
+from spca_sdp.problem import Problem
+
+SpanProof = KyFanProof | TraceProof | SampleProof
+
+
+@dataclass(frozen=True)
+class SpanBound:
+    """A proof that has passed its check, and what it establishes, in the operator's units."""
+
+    proof: SpanProof
+    established: SupportBound
+
+    @property
+    def bound(self) -> float:
+        return self.established.bound(self.established.problem)
+
+    def certificate(self, operator: Operator) -> Certificate:
+        return Certificate._of(operator, self.established.problem, self.bound, [Leaf(self.proof)])
+
+
+def checked(
+    proof: SpanProof, operator: Operator, problem: Problem, extra: float = 0.0
+) -> SpanBound | None:
+    """The bound plus `extra`, or None if the proof fails.
+
+    The check is told that the entries are rougher than they are, so that the bound also verifies
+    on another machine, and on the same S in another form.
+    """
+    envelope, rougher = operator.envelope, copy.copy(operator)
+    rougher.rounding = 11 * operator.rounding + 64 * EPS * envelope * envelope.max()
+    try:
+        found = proof.admitted(operator.size, 1.0).check(rougher, NO_ENTRIES, problem)
+    except InvalidProofError:
+        return None
+    constant = found.constant + extra + 1e-11 * abs(found.constant)
+    bound = SpanBound(proof, replace(found, constant=constant, weights=found.weights * (1 + 1e-11)))
+    return bound if np.all(found.weights >= 0) and math.isfinite(bound.bound) else None
+
+
+def trace_bound(operator: Operator, problem: Problem, beat: float = math.inf) -> SpanBound | None:
+    """The sum of the k largest variances of ``S + c I``, less `rank` times c, if below `beat`."""
+    size, spare, least = operator.size, problem.slots - problem.rank, 0.0
+    total = float(operator.diagonal[largest(operator.diagonal, problem.slots)].sum())
+    if not is_gram_matrix(operator):
+        if total - spare * operator.diagonal.min() >= beat or not _in_time(size**3 / 3):
+            return None
+        if size <= MAX_DENSE_SIZE or not operator.psd:
+            # The least eigenvalue is dear, and that of a block says whether it can be of use.
+            block = operator.principal(largest(operator.diagonal, 4 * problem.slots + 200))
+            if total + spare * top_eigenpairs(-block, 1)[0][0] >= beat or not _in_time(4 * size**3):
+                return None
+            least = -float(top_eigenpairs(-operator.gram(), 1)[0][0])
+    if total - spare * least >= beat:
+        return None
+    # S may be checked as a matrix, by a Cholesky factorisation that must not meet a zero.
+    trace = float(np.sum(operator.diagonal - least)) + abs(least)
+    shift = float(operator.rounding.sum()) + 64 * EPS * trace + 1e-150 - least
+    return checked(TraceProof(shift), operator, problem, spare * 4 * (size + 2) * EPS * trace)
+
+
+def ky_fan_bound(operator: Operator, problem: Problem, beat: float = math.inf) -> SpanBound | None:
+    """The sum of the `rank` largest eigenvalues of S, if it is below `beat`."""
+    size = operator.gram_size
+    if size > MAX_DENSE_SIZE or not _in_time(size**2 * (operator.size + 4 * size)):
+        return None
+    values = leading_eigenpairs(operator, problem.rank)[0]
+    if values.sum() >= beat:
+        return None
+    # S may be checked as a matrix, whose larger factorisation needs a larger allowance.
+    order = min(operator.size, MAX_DENSE_SIZE) + 8
+    magnitude = abs(values[-1]) * order + 16 * np.abs(operator.diagonal).sum()
+    extra = 3 * order * EPS * problem.rank * float(magnitude) * (size < operator.size)
+    return checked(KyFanProof(), operator, problem, extra)
+
+
+def _in_time(flops: float) -> bool:
+    """Work too small to notice is done even after the limit."""
+    return flops / FLOPS < _budget.seconds_left() + 0.05
