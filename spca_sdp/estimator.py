@@ -1,7 +1,7 @@
 """The scikit-learn transformer."""
 
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from spca_sdp.analysis.path import default_k
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total, project, total_variance
 from spca_sdp.analysis.selection import cross_validate
+from spca_sdp.analysis.share import components_for_share
 from spca_sdp.covariance.covariance import Covariance, correction_of, samples_of
 from spca_sdp.covariance.covariates import Design
 from spca_sdp.covariance.inputs import is_dask, plain_table
@@ -42,10 +43,13 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or float
+        A count, or a float strictly between 0 and 1 for as many as explain that share of the
+        variance. If 100 components with this k would not, a warning says how far the fit got.
     k : int, sequence of int or "auto", optional
         The most non-zero loadings, for all components or for each. "auto" takes one k for all
-        from `choose_k`. The default is 10, or the number of features if that is lower.
+        from `choose_k`, for one component if `n_components` is a share. The default is 10, or
+        the number of features if that is lower.
     penalty : float, optional
         In place of `k`, for the methods "sdp" and "l1".
     method : str or callable
@@ -100,7 +104,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __init__(
         self,
-        n_components: int = 1,
+        n_components: float = 1,
         *,
         k: Any = None,
         penalty: float | None = None,
@@ -154,17 +158,20 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         cov = replace(cov, feature_names=None if names is None else tuple(names))
         warn_if_covariance(samples_of(cov))
         k, options, cv_results = self._checked_k(cov.n_features), self._options(budget), None
+        wanted: Any = self.n_components
+        is_share = isinstance(wanted, Real) and 0 < float(wanted) < 1
+        find: Any = components_for_share if is_share else sparse_components
         if isinstance(k, str):
             with Repeats(2, "stages", options) as shares:
                 search = next(shares)
                 search.pop("rng", None)
                 choice, _ = cross_validate(
-                    cov, None, self.n_components, self.cv, groups, self._seed(), **search
+                    cov, None, 1 if is_share else wanted, self.cv, groups, self._seed(), **search
                 )
-                result = sparse_components(cov, self.n_components, choice.k, **next(shares))
+                result = find(cov, wanted, choice.k, **next(shares))
             cv_results = {name: column.to_numpy() for name, column in choice.table.items()}
         else:
-            result = sparse_components(cov, self.n_components, k, **options)
+            result = find(cov, wanted, k, **options)
         warn_if_misleading(cov, result.loadings)
 
         bounded = all(component.upper_bound is not None for component in result)
