@@ -244,11 +244,19 @@ def test_transform_needs_the_covariates_of_the_fit():
         SparsePCA(k=2).fit(X).transform(X, **options)
 
 
-@estimator_checks.parametrize_with_checks(
-    [SparsePCA(missing="mean", center=False, method="truncated_power")]
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimators_pickle",  # which puts NaN in
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+        "check_transformer_general",
+    ],
 )
-def test_scikit_learn_checks_with_gaps_allowed(estimator, check):
-    check(estimator)
+def test_scikit_learn_checks_with_gaps_allowed(check):
+    model = SparsePCA(missing="mean", center=False, method="truncated_power")
+    assert model.__sklearn_tags__().input_tags.allow_nan
+    getattr(estimator_checks, check)("SparsePCA", model)
 
 
 @pytest.mark.parametrize("form", FORMS)

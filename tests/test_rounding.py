@@ -1,5 +1,6 @@
 """Each operator's `rounding`, held against exact arithmetic."""
 
+import itertools
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -90,14 +91,21 @@ def hard_columns(n, rng):
     return np.column_stack(columns)
 
 
-@pytest.fixture(params=["tall", "wide", "tall sparse", "wide sparse"])
-def route(request, monkeypatch):
-    """The data, and its form. Tall data comes in many blocks."""
+@pytest.fixture(params=[20, 10], ids=["tall", "wide"])
+def hard(request, monkeypatch):
+    """The data and its generator. Tall data comes in many blocks, and sparse data stays sparse."""
     monkeypatch.setattr(samples, "_BLOCK_ENTRIES", 8)
     monkeypatch.setattr(standardise, "_DENSE_ENOUGH", 1.0)
     rng = np.random.default_rng(0)
-    X = hard_columns(24 if "tall" in request.param else 10, rng)
-    return X, sparse.csr_array if "sparse" in request.param else np.asarray, rng
+    return hard_columns(request.param, rng), rng
+
+
+def checked_forms(X, moments, **options):
+    """The covariance of dense and of sparse X, scaled and not, each held against `moments`."""
+    for form, scale in itertools.product([np.asarray, sparse.csr_array], [False, True]):
+        cov = Covariance.from_data(form(X), scale=scale, **options)
+        assert_within_allowance(cov, moments, scale)
+        yield cov
 
 
 WEIGHTS = {
@@ -108,17 +116,15 @@ WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize(("center", "gaps"), [(1, 0), (0, 0), (1, 1), (0, 1)])
-def test_sums_weights_and_filled_gaps(route, weights, center, gaps, scale):
-    X, form, rng = route
+def test_sums_weights_and_filled_gaps(hard, weights, center, gaps):
+    X, rng = hard
     if gaps:
         X[2:][rng.random(X[2:].shape) < np.linspace(0.8, 0.1, X.shape[1])] = np.nan
     options = {"center": center, "sample_weight": WEIGHTS[weights](len(X), rng), "missing": "mean"}
-    cov = Covariance.from_data(form(X), scale=scale, **options)
-    assert cov.diagonal()[[0, 1, 7]].all() or not scale
-    assert_within_allowance(cov, exact_moments(X, **options), scale)
+    for cov in checked_forms(X, exact_moments(X, **options), **options):
+        assert cov.diagonal()[[0, 1, 7]].all()
 
 
 def covariate_cases(n, rng):
@@ -136,11 +142,10 @@ def covariate_cases(n, rng):
     }
 
 
-@pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("case", covariate_cases(4, np.random.default_rng(0)))
-def test_covariates(route, case, mixed, scale):
-    X, form, rng = route
+def test_covariates(hard, case, mixed):
+    X, rng = hard
     covariates, regressors = covariate_cases(len(X), rng)[case]
     explained = np.column_stack([regressors])[:, min(1, regressors.ndim - 1)]
     X[:, 4], X[:, 5] = explained, explained * (1 + 1e-4 * X[:, 0])
@@ -148,29 +153,24 @@ def test_covariates(route, case, mixed, scale):
     if mixed:
         X[3, 0] = X[5, 7] = X[6, 1] = np.nan
         options["sample_weight"] = rng.integers(1, 5, len(X)) * (np.arange(len(X)) != 4)
-    cov = Covariance.from_data(form(X), scale=scale, covariates=covariates, **options)
-    assert cov.diagonal()[4] == 0
-    assert cov.diagonal()[0] > 0 or not scale
-    assert_within_allowance(cov, exact_moments(X, regressors=regressors, **options), scale)
+    moments = exact_moments(X, regressors=regressors, **options)
+    for cov in checked_forms(X, moments, covariates=covariates, **options):
+        assert cov.diagonal()[4] == 0 < cov.diagonal()[0]
 
 
-@pytest.mark.parametrize("scale", [False, True])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_pairwise(form, scale):
+def test_pairwise():
     rng = np.random.default_rng(0)
     X = hard_columns(24, rng)
     X[14:][rng.random(X[14:].shape) < 0.5] = np.nan
     X[:4, 1], X[:4, 4] = np.nan, 1e4  # the shared samples lie far from this column's own mean
     X = X[:, [0, 1, 2, 3, 4, 5, 6, 7, 8, 10]]
-    cov = Covariance.from_data(form(X), scale=scale, missing="pairwise")
-    assert not operator_of(cov).psd
-    assert_within_allowance(cov, exact_moments(X, missing="pairwise"), scale)
+    for cov in checked_forms(X, exact_moments(X, missing="pairwise"), missing="pairwise"):
+        assert not operator_of(cov).psd
 
 
 def test_a_long_sum_that_rounds_one_way():
     X = np.tile([[0.1, 1 / 3], [0.7, 0.1], [1e-8, 0.9]], (700, 1)) + np.array([0, 1e7])
-    for form in (np.asarray, sparse.csr_array):
-        assert_within_allowance(Covariance.from_data(form(X)), exact_moments(X), scale=False)
+    assert len(list(checked_forms(X, exact_moments(X)))) == 4
 
 
 def test_the_symmetric_part_of_a_matrix():
@@ -180,9 +180,17 @@ def test_the_symmetric_part_of_a_matrix():
     assert_within_allowance(Covariance.from_matrix(S), (exact,) * 3, scale=False)
 
 
+def test_the_least_floats_are_not_lost():
+    with pytest.raises(ValueError, match="beyond the range"):
+        Covariance.from_matrix(np.full((4, 4), 5e-324))
+    S = np.diag([1e10, 5e-324])
+    assert_within_allowance(Covariance.from_matrix(S), (fractions(S),) * 3, scale=False)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("scale", [False, True])
-def test_plain_data_has_the_allowance_that_stored_certificates_left_room_for(route, scale):
-    X, form, _ = route
+def test_plain_data_has_the_allowance_that_stored_certificates_left_room_for(hard, scale, form):
+    X, _ = hard
     X = np.delete(X, [5, 6], axis=1)[: len(X) - 2 * (len(X) < 12)]
     operator = operator_of(Covariance.from_data(form(X), scale=scale))
     moments = operator.diagonal.copy()

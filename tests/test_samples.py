@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from spca_sdp import Covariance, SparsePCA, _checks, sdp_pca
+from spca_sdp import Covariance, SparsePCA, _checks, choose_k, sdp_pca
 from spca_sdp.covariance import compressed, data_digest, recipe_of, samples
 
 
@@ -57,6 +57,8 @@ def test_every_form_gives_the_same_matrix_scores_and_digest(form, shape, monkeyp
     model = SparsePCA(k=2, method="truncated_power").fit(given)
     assert_allclose(model.transform(given), (X - X.mean(axis=0)) @ model.components_.T, atol=1e-12)
     assert model.score(given) == pytest.approx(model.explained_variance_ratio_[0])
+    folds = {"cv": [(slice(4), slice(4, 6)), (slice(1, 5), [0])], "method": "truncated_power"}
+    assert_allclose(choose_k(given, [1], **folds).table, choose_k(X, [1], **folds).table)
 
 
 def test_the_digest_and_the_recipe_tell_changes_apart():
@@ -81,16 +83,19 @@ def test_the_digest_and_the_recipe_tell_changes_apart():
 
 @pytest.mark.parametrize("form", ["float32", "frame", "memory map"])
 def test_tall_data_is_never_copied(form, tmp_path):
-    X = np.random.default_rng(0).random((200_000, 40), np.float32)
+    X = np.random.default_rng(0).random((150_000, 50), np.float32)
     if form == "memory map":
         np.save(tmp_path / "X.npy", X)
     given = np.load(tmp_path / "X.npy", "r") if form == "memory map" else FORMS[form](X)
     tracemalloc.start()
-    model = SparsePCA(k=3, method="truncated_power").fit(given)
+    model = SparsePCA(k=50, method="diagonal_thresholding").fit(given)
     model.transform(given), model.score(given)
     peak = tracemalloc.get_traced_memory()[1]
+    choose_k(given, [1], cv=[(slice(75_000), slice(-9, None))] * 2, method="truncated_power")
+    with_folds = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 4
+    assert with_folds < X.nbytes / 2
 
 
 def test_changes_to_a_private_memory_map_are_kept(tmp_path):
@@ -108,7 +113,10 @@ def test_a_cluster_reduces_a_dask_array_chunk_by_chunk(tmp_path):
     lazy = da.from_array(X, chunks=(100, 6))
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster, Client(cluster):
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster,
+        Client(cluster),
+    ):
         cov = Covariance.from_data(lazy, missing="mean", **options)
         pairwise = Covariance.from_data(lazy[lazy[:, 0] >= 0], missing="pairwise")
         with pytest.raises(ValueError, match="NaN at row 200, column 4"):

@@ -136,7 +136,7 @@ def cross_validate(
     found: list[list[Any]] = []
     with Repeats(len(splits), "folds", options) as folds:
         for (train, test), share in zip(splits, folds, strict=True):
-            cov = _refit(whole, samples.take(train))
+            cov = _refit(whole, samples.take(train), method)
             fits = _fit_each(cov, ks, n_components, method, polish, share, folds.expired)
             if len(fits) == len(ks) or not scores:
                 held_out = samples.take(test)
@@ -226,7 +226,7 @@ def selection_frequency(
     with Repeats(n_resamples, "resamples", options) as shares:
         for done, share in enumerate(shares, start=1):
             rows = np.sort(generator.choice(counted, size, replace=False))
-            cov = _refit(whole, samples.take(rows))
+            cov = _refit(whole, samples.take(rows), method)
             fit = sparse_components(
                 cov, n_components, sparsity, method=method, polish=polish, **share
             )
@@ -264,12 +264,15 @@ def _counted_rows(samples: Samples) -> Indices:
     return np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
 
 
-def _refit(whole: Covariance, part: Samples) -> Covariance:
+def _refit(whole: Covariance, part: Samples, method: Method) -> Covariance:
     """The covariance of some of the samples, built as `whole` was but from them alone."""
     like: Any = recipe_of(whole)
+    data = part.table if part.rows is None else None
+    if data is None and callable(method):  # only the user's own method can need a copy
+        data = part.loaded("Use a method that is given by name.").T
     try:
         recipe = Recipe.checked(part, center=like.center, scale=like.scale, missing=like.missing)
-        return Covariance._from_samples(part, recipe, part.table, resampled=True)
+        return Covariance._from_samples(part, recipe, data, resampled=True)
     except ValueError as error:
         raise ValueError(f"In a resample of {part.shape[0]} rows: {error}") from error
 

@@ -1,5 +1,6 @@
 """The public `Covariance`."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -136,7 +137,8 @@ class Covariance:
             n_samples = check_count("n_samples", n_samples, minimum=2)
         matrix, names = read_symmetric(S, "S")
         # Averaging S with its transpose rounds each entry once.
-        rounding = EPS * np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
+        peaks = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
+        rounding = np.maximum(EPS * peaks, 2 * math.ulp(0.0) * (peaks > 0))
         return cls(MatrixOperator(matrix, 1.0, rounding, psd=False), n_samples, names)
 
     @property

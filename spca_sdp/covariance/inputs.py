@@ -112,7 +112,8 @@ def read_symmetric(matrix: Any, name: str, *, hint: str = _USE_FROM_DATA) -> tup
                 f"{name} is not symmetric: entry ({i}, {j}) is {values[i, j]:.8g} but entry "
                 f"({j}, {i}) is {values[j, i]:.8g}. {hint}"
             )
-        symmetric[rows] = upper / 2 + lower / 2
+        # Halving the least floats would lose them.
+        symmetric[rows] = np.where(upper == lower, upper, upper / 2 + lower / 2)
     return symmetric, names
 
 

@@ -34,12 +34,15 @@ class Samples:
     table : array, DataFrame, sparse matrix or Dask array
     weights : ndarray or None
     covariates : DataFrame or None
+    rows : ndarray or None
+        If given, the samples are these rows of a dense table.
     """
 
     table: Any
     names: Names = None
     weights: Floats | None = None
     covariates: pd.DataFrame | None = None
+    rows: Indices | None = None
 
     @classmethod
     def read(cls, X: Any, sample_weight: Any = None, covariates: Any = None) -> "Samples":
@@ -56,7 +59,7 @@ class Samples:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.table.shape
+        return self.table.shape if self.rows is None else (len(self.rows), self.table.shape[1])
 
     @functools.cached_property
     def relative_weights(self) -> Floats | None:
@@ -73,14 +76,12 @@ class Samples:
         return replace(self, table=by_rows(self.table)) if sparse.issparse(self.table) else self
 
     def take(self, rows: Indices) -> "Samples":
-        """A copy of some rows. Call `by_rows` first."""
-        if isinstance(self.table, pd.DataFrame):
-            table = self.table.iloc[rows].to_numpy(np.float64, na_value=np.nan)
-        else:
-            table = self.table[rows]
+        """Some rows of the whole table, which are copied only if it is sparse."""
         weights = None if self.weights is None else self.weights[rows]
         covariates = None if self.covariates is None else self.covariates.iloc[rows]
-        return Samples(table, self.names, weights, covariates)
+        if sparse.issparse(self.table) or is_dask(self.table):
+            return Samples(self.by_rows().table[rows], self.names, weights, covariates)
+        return Samples(self.table, self.names, weights, covariates, rows)
 
     def fold(
         self,
@@ -98,9 +99,11 @@ class Samples:
         width = self.shape[1] if columns is None else len(columns)
         serial = width < _THREADED and self.shape[0] * width > _BLOCK_ENTRIES
 
+        rows = self.rows
+
         def read(chunk: Any, *rest: Any) -> T:
             with blas_threads(serial=True) if serial else nullcontext():
-                return consume(_blocks(chunk, rest, columns, dense))
+                return consume(_blocks(chunk, rest, rows, columns, dense))
 
         if not is_dask(self.table):
             return read(self.table, *beside)
@@ -176,16 +179,16 @@ def add(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _blocks(
-    table: Any, beside: Sequence[Any], columns: Indices | None, dense: bool
+    table: Any, beside: Sequence[Any], chosen: Indices | None, columns: Indices | None, dense: bool
 ) -> Iterator[tuple[Any, ...]]:
-    n_samples, n_features = table.shape
+    n_samples, n_features = table.shape[0] if chosen is None else len(chosen), table.shape[1]
     width = max(n_features if columns is None else len(columns), 1)
     # Products of wide blocks are slow unless those have some height.
     height = max(_BLOCK_ENTRIES // width, min(256, 8 * _BLOCK_ENTRIES // width), 1)
     slices = [slice(start, start + height) for start in range(0, n_samples, height)]
     order: Any = "F" if width < _NARROW else "C"
     if isinstance(table, pd.DataFrame):
-        read = _frame_reader(table if columns is None else table.iloc[:, columns], order)
+        read = _frame_reader(table, columns, order)
     elif sparse.issparse(table):
         if columns is not None and table.format == "csc":
             table, columns = table[:, columns], None
@@ -195,15 +198,21 @@ def _blocks(
     else:
         read = functools.partial(_array_rows, table, columns, order)
     for rows in slices:
-        yield read(rows), *_cut(beside, rows)
+        yield read(rows if chosen is None else chosen[rows]), *_cut(beside, rows)
 
 
 def _cut(beside: Sequence[Any], rows: slice) -> list[Any]:
     return [None if item is None else item[rows] for item in beside]
 
 
-def _array_rows(table: Any, columns: Indices | None, order: Any, rows: slice) -> Floats:
-    part = table[rows] if columns is None else table[rows][:, columns]
+def _cells(rows: Any, columns: Indices | None) -> Any:
+    if columns is None:
+        return rows
+    return (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
+
+
+def _array_rows(table: Any, columns: Indices | None, order: Any, rows: Any) -> Floats:
+    part = table[_cells(rows, columns)]
     values = np.array(part, dtype=np.float64, order=order)
     if np.ma.is_masked(part):
         values[part.mask] = np.nan
@@ -216,7 +225,7 @@ def _array_rows(table: Any, columns: Indices | None, order: Any, rows: slice) ->
     return values
 
 
-def _sparse_rows(table: Any, columns: Indices | None, order: Any, rows: slice) -> Any:
+def _sparse_rows(table: Any, columns: Indices | None, order: Any, rows: Any) -> Any:
     part = table[rows] if columns is None else table[rows][:, columns]
     part = sparse.csr_array(part, copy=part.shape == table.shape)
     part.sum_duplicates()
@@ -224,15 +233,24 @@ def _sparse_rows(table: Any, columns: Indices | None, order: Any, rows: slice) -
     return part if order is None else np.asarray(part.toarray(), order=order)
 
 
-def _frame_reader(frame: pd.DataFrame, order: Any) -> Callable[[slice], Floats]:
-    def through_pandas(rows: slice) -> Floats:
-        return np.array(frame.iloc[rows].to_numpy(np.float64, na_value=np.nan), order=order)
-
-    if len(frame) <= frame.shape[1] or not all(isinstance(t, np.dtype) for t in frame.dtypes):
-        return through_pandas
+def _frame_reader(
+    frame: pd.DataFrame, columns: Indices | None, order: Any
+) -> Callable[..., Floats]:
+    if len(frame) <= frame.shape[1] and columns is None:
+        return lambda rows: np.array(frame.iloc[rows].to_numpy(float, na_value=np.nan), order=order)
     # Slicing a frame whose columns are stored apart costs pandas more than the copy does.
-    arrays = [column.to_numpy() for _, column in frame.items()]
-    return lambda rows: np.asarray(np.array([a[rows] for a in arrays], np.float64).T, order=order)
+    wanted = range(frame.shape[1]) if columns is None else columns.tolist()
+    series = [frame.iloc[:, j] for j in wanted]
+    plain = [s.to_numpy() if isinstance(s.dtype, np.dtype) else s.array for s in series]
+
+    def read(rows: Any) -> Floats:
+        parts = (column[rows] for column in plain)
+        values = [
+            p if type(p) is np.ndarray else p.to_numpy(np.float64, na_value=np.nan) for p in parts
+        ]
+        return np.asarray(np.array(values, np.float64).T, order=order)
+
+    return read
 
 
 def _per_row(given: Any, name: str, n_samples: int, index: Any) -> pd.DataFrame:
