@@ -12,7 +12,12 @@ from spca_sdp._checks import require_memory
 from spca_sdp._linalg import with_standard_sign
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, door
-from spca_sdp.certificates.answers import require_answer, require_bound
+from spca_sdp.certificates.answers import (
+    require_answer,
+    require_bound,
+    require_names,
+    require_nothing_left,
+)
 from spca_sdp.certificates.certificate import HUGE, passes
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.inputs import Names
@@ -63,8 +68,15 @@ class _Loadings(_Result):
         True means that the loadings are feasible, that the variance is theirs, and that
         `upper_bound` is proved for this problem. A result with no bound gives False.
         """
-        operator = operator_of(as_covariance(cov))
-        return passes(lambda: self._require(operator))
+        whole = as_covariance(cov)
+        return passes(lambda: self._require_alone(whole))
+
+    def _require_alone(self, cov: Covariance) -> None:
+        operator = operator_of(cov)
+        require_names(self.feature_names, cov.feature_names)
+        self._require(operator)
+        if self.converged and not self.loadings.any():
+            require_nothing_left(operator, self.k, door.number(self.upper_bound, -HUGE, HUGE))
 
     def _require(self, operator: Operator) -> None:
         raise NotImplementedError
@@ -97,7 +109,7 @@ class Component(_Loadings):
 
     variance: float
     polished: bool = False
-    _fingerprint: str = ""  # of the covariance that the certificate was checked on
+    _fingerprint: Any = None  # a covariance's, and the very certificate that was checked on it
 
     @classmethod
     def _on_support(
@@ -124,7 +136,7 @@ class Component(_Loadings):
             upper_bound=None if certificate is None else certificate.bound,
             certificate=certificate,
             feature_names=cov.feature_names,
-            _fingerprint="" if certificate is None else operator.fingerprint,
+            _fingerprint=certificate and (operator.fingerprint, certificate),
             **(cls._ending(stop_reason) | fields),
         )
 
@@ -136,7 +148,8 @@ class Component(_Loadings):
 
     def _evidence_on(self, cov: Covariance, problem: Problem) -> Certificate | None:
         """The certificate, if it bounds this problem on this covariance."""
-        claim, known = self.certificate, self._fingerprint == operator_of(cov).fingerprint
+        claim = self.certificate
+        known = self._fingerprint == (operator_of(cov).fingerprint, claim)
         fits = claim is not None and claim._problem.covers(problem) and (known or claim.verify(cov))
         return claim if fits else None
 

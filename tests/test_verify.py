@@ -11,10 +11,13 @@ from forgery import false_proofs
 from scipy import sparse
 
 from spca_sdp import (
+    Component,
     Covariance,
+    Decomposition,
     datasets,
     exact_pca,
     load,
+    polish,
     relax,
     save,
     sdp_pca,
@@ -22,11 +25,13 @@ from spca_sdp import (
     sparse_components,
     truncated_power,
 )
-from spca_sdp.certificates import Leaf
+from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.door import InvalidProofError
 from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof, psd_slack
 from spca_sdp.certificates.split import SplitProof
+from spca_sdp.covariance import operator_of
 from spca_sdp.problem import Problem
 
 COV = datasets.pitprops()
@@ -52,6 +57,8 @@ def test_a_component_is_checked_as_a_whole(solve):
         ),
         {"loadings": dense, "variance": float(dense @ COV @ dense)},
         {"loadings": pc.loadings / 2, "variance": pc.variance / 4},
+        {"loadings": np.zeros(13), "variance": 0.0},
+        {"feature_names": pc.feature_names[::-1]},
         {"certificate": None},
         {"certificate": pc},
         {"certificate": relax(COV, penalty=0.5).certificate},
@@ -69,6 +76,8 @@ def test_a_subspace_is_checked_as_a_whole():
         {"variances": plane.variances[:1]},
         {"loadings": plane.loadings[[0, 0]], "variances": plane.variances[[0, 0]]},
         {"k": 7},
+        {"loadings": plane.loadings[::-1], "variances": plane.variances[::-1]},
+        {"feature_names": plane.feature_names[::-1]},
         {"certificate": sdp_pca(COV, 6).certificate},
     ):
         assert replace(plane, **change).verify(COV) is False, change
@@ -82,6 +91,56 @@ def test_a_decomposition_is_checked_as_a_whole():
     for components in ((), iter(result), result.components[::-1], (None,)):
         assert replace(result, components=components).verify(COV) is False
     assert not replace(result, total_variance=5.0).verify(COV)
+
+
+def test_names_must_not_contradict_the_covariance():
+    result = sparse_components(COV, 2, 3)
+    assert result.verify(COV.to_dense())
+    assert replace(result[0], feature_names=tuple("abcdefghijklm")).verify(COV)
+    renamed = replace(result[1], feature_names=COV.feature_names[::-1])
+    assert not replace(result, components=(result[0], renamed)).verify(COV)
+
+
+@pytest.mark.parametrize("bound", [None, 1e300])
+def test_a_first_component_of_next_to_no_variance_cannot_loosen_the_check(bound):
+    cov = Covariance.from_matrix([[2e-15, 1, 1], [1, 1, 0], [1, 0, 1]])
+
+    def component(on, x, variance):
+        claim = diagonal_certificate(operator_of(on), Problem(3, 2))
+        stated = {"upper_bound": bound or claim.bound, "certificate": claim}
+        return Component(loadings=np.array(x), k=2, variance=variance, **stated)
+
+    first = component(cov, [1.0, 0.0, 0.0], 2e-15)
+    second = component(cov.deflate(first.loadings), [0, 0.5**0.5, -(0.5**0.5)], 7.0)  # truly 1
+    assert Decomposition((first,), 2.0).verify(cov)
+    assert not Decomposition((first, second), 2.0).verify(cov)
+
+
+@pytest.mark.filterwarnings("ignore:No variance is left")
+@pytest.mark.filterwarnings("ignore::spca_sdp.ConvergenceWarning")
+@pytest.mark.parametrize("n", [4, 40])
+def test_badly_scaled_and_used_up_decompositions_verify(n):
+    X = np.random.default_rng(n).standard_normal((n, 6)) * np.logspace(0, 6, 6)
+    result = sparse_components(cov := Covariance.from_data(X), 6, 2)
+    assert result.verify(cov)
+    assert result[5].verify(result.deflated(cov, 5))
+
+
+def test_a_replaced_certificate_is_checked_before_it_is_passed_on():
+    pc = sdp_pca(COV, 3)
+    forged = replace(pc, certificate=replace(pc.certificate, bound=1.0), upper_bound=1.0)
+    assert polish(COV, forged).upper_bound is None
+
+
+def test_squares_that_underflow_prove_nothing():
+    claim = Certificate(-1e-170, 2, 3, (Leaf(FrobeniusProof(-2e-170, 0.0)),), 1.0)
+    assert not claim.verify(np.zeros((3, 3)))
+
+
+def test_a_header_nested_without_end_is_a_damaged_file(tmp_path):
+    np.savez(tmp_path / "deep.npz", header=np.frombuffer(b"[" * 200_000, np.uint8))
+    with pytest.raises(ValueError, match="damaged"):
+        load(tmp_path / "deep.npz")
 
 
 def test_a_relaxation_with_no_feasible_point_bounds_nothing(tmp_path):
@@ -108,6 +167,8 @@ def test_odd_containers_and_integers_are_refused():
         replace(proof, active=proof.active + 2**62),
         FrobeniusProof(np.int64(-(2**62)), np.int64(2**62)),
         SpectralProof(0.0, np.array([13])),
+        SpectralProof(0.0, np.broadcast_to(0, (10**15,))),
+        replace(proof, lift=np.broadcast_to(0.0, (len(proof.active), 10**15))),
     ):
         assert replace(claim, leaves=(Leaf(forged),)).verify(COV) is False
     for feature in (13, -1, 2**70, 0.5):

@@ -10,6 +10,7 @@ from spca_sdp._budget import StopReason
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.variance import component_labels, variance_table
 from spca_sdp.certificates import door
+from spca_sdp.certificates.answers import require_names, require_stable_deflation
 from spca_sdp.certificates.certificate import HUGE, passes
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.results import Component
@@ -71,9 +72,14 @@ class Decomposition:
         error = door.number(self.total_variance, -HUGE, HUGE) - variances.sum()
         door.require(abs(error) <= 1e-9 * np.abs(variances).sum())
         door.require(type(self.components) in (tuple, list) and len(self) > 0)
+        names, previous = remaining.feature_names, None
         for component in self:
-            Component._require(component, operator_of(remaining))
-            remaining = without(remaining, component)
+            require_names(component.feature_names, names)
+            if previous is not None and previous.loadings.any():
+                bound = door.number(component.upper_bound, -HUGE, HUGE)
+                require_stable_deflation(operator_of(remaining), previous.loadings, bound)
+                remaining = without(remaining, previous)
+            Component._require(previous := component, operator_of(remaining))
 
     def summary(self) -> pd.DataFrame:
         """One row for each component. `bound_for` names the problem that its bound is for."""

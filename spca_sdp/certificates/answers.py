@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from spca_sdp._typing import Floats
 from spca_sdp.certificates import door
 from spca_sdp.certificates.certificate import HUGE, Certificate
 from spca_sdp.certificates.checker import admitted_problem
 from spca_sdp.certificates.door import require
+from spca_sdp.covariance.inputs import Names
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
@@ -15,7 +17,7 @@ from spca_sdp.problem import Problem
 def require_answer(
     operator: Operator, problem: Problem, loadings: Any, variances: Any, bound: Any
 ) -> None:
-    """The rows are feasible and uncorrelated, with these variances, whose sum is within `bound`.
+    """The rows are feasible and uncorrelated, with falling variances whose sum is within `bound`.
 
     One row of zeros passes too: it is what a component is once no variance is left.
     """
@@ -28,7 +30,33 @@ def require_answer(
     measured = rows @ operator.combine(support, rows[:, support].T)
     noise = 8 * (np.abs(rows) @ np.sqrt(operator.rounding)).max() ** 2
     require(np.abs(measured - np.diag(stated)).max() <= 1e-9 * np.abs(stated).max() + noise)
+    require(np.all(np.diff(stated) <= 1e-9 * np.abs(stated).max() + noise))
     require(variances.sum() <= door.number(bound, -HUGE, HUGE))
+
+
+def require_names(stated: Names, actual: Names) -> None:
+    """No name stands for one feature in the result, and for another in the covariance."""
+    if stated is not None and actual is not None:
+        known = set(map(str, actual))  # as text, which is how some names are saved
+        pairs = zip(map(str, stated), map(str, actual), strict=True)
+        require(all(name == other or name not in known for name, other in pairs))
+
+
+def require_nothing_left(operator: Operator, k: int, bound: float) -> None:
+    """The bound is at the level of rounding."""
+    noise = 256 * k * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
+    require(bound / operator.unit <= noise + 1e-200)
+
+
+def require_stable_deflation(operator: Operator, loadings: Floats, next_bound: float) -> None:
+    """Dividing by a tiny x'Sx magnifies its rounding, which could make any later claim pass."""
+    support = np.flatnonzero(loadings)
+    x = loadings[support]
+    product, noise = operator.combine(support, x), (np.abs(x) @ operator.rounding[support] ** 0.5)
+    if (variance := x @ product[support]) > 2 * noise**2:  # `deflate` ignores one below twice this
+        error = (noise * np.abs(product).max() / variance) ** 2
+        scale = min(abs(next_bound) / operator.unit, operator.envelope.max() ** 2)
+        require(error <= 16 * noise**2 + 1e-9 * scale)
 
 
 def require_bound(operator: Operator, problem: Problem, bound: Any, certificate: Any) -> None:

@@ -22,6 +22,7 @@ from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
 HUGE = sys.float_info.max
+_MALFORMED = (ArithmeticError, AttributeError, MemoryError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ def passes(check: Callable[[], None]) -> bool:
     try:
         with np.errstate(all="raise", under="ignore"), Budget(None, "verify"):
             check()
-    except (door.InvalidProofError, ArithmeticError, AttributeError, TypeError, ValueError):
+    except (door.InvalidProofError, *_MALFORMED):
         return False
     return True
 

@@ -11,6 +11,7 @@ import numpy as np
 from spca_sdp._typing import Floats, Indices
 
 LARGEST = 1e120
+_MOST_ENTRIES = 2**30
 
 
 class InvalidProofError(Exception):
@@ -37,6 +38,7 @@ def array(value: Any, shape: tuple[int | None, ...], low: float = -LARGEST) -> F
     """A float64 copy. None in `shape` stands for any length."""
     require(type(value) is np.ndarray and value.dtype.char in "fd" and value.ndim == len(shape))
     require(all(wanted in (None, found) for wanted, found in zip(shape, value.shape, strict=True)))
+    require(value.size <= _MOST_ENTRIES)  # a broadcast view can be far larger than memory
     values = value.astype(np.float64)
     require(values.size == 0 or low <= values.min() <= values.max() <= LARGEST)
     return values
@@ -45,6 +47,7 @@ def array(value: Any, shape: tuple[int | None, ...], low: float = -LARGEST) -> F
 def indices(value: Any, size: int) -> Indices:
     """Distinct positions among `size` features."""
     require(type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind == "i")
+    require(len(value) <= size)
     ordered = np.sort(value)
     require(len(value) == 0 or 0 <= int(ordered[0]) <= int(ordered[-1]) < size)
     require(np.all(ordered[1:] > ordered[:-1]))

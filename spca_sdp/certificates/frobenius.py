@@ -88,6 +88,7 @@ class FrobeniusBound:
             total += added
         norm = math.sqrt(total)
         error = self._rounding + (4 * self._k + 16) * EPS * (norm + abs(self._shift))
+        error += 1e-150  # the squares may have underflowed
         return self._shift + norm + self._padding * error, feature
 
     def _best_additions(self, certain: Floats, free: Mask, slots: int) -> tuple[float, int]:

@@ -22,7 +22,7 @@ from spca_sdp.results import Component, Subspace
 from spca_sdp.storage.records import Writer, decode
 
 FORMAT, VERSION = "spca-sdp", 2
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, EOFError)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, EOFError, RecursionError)
 
 
 def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
