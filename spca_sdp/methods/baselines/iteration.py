@@ -1,0 +1,127 @@
+"""What the iterative baselines share: running to a fixed point, and finding k non-zeros."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spca_sdp._checks import check_k
+from spca_sdp._linalg import largest, soft_threshold
+from spca_sdp._reporting import ConvergenceWarning, warn
+from spca_sdp._typing import Floats
+from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.spectrum import psd_shift
+from spca_sdp.results import Component
+
+Step = Callable[[Floats], Floats]
+
+_MAX_STEPS, _TOLERANCE = 5000, 1e-9
+_HALVINGS, _SEARCH_STEPS, _SEARCH_TOLERANCE = 12, 200, 1e-5
+_TIE = 1e-12
+
+
+class Iterate(NamedTuple):
+    """A unit vector or zero, and whether one more step leaves it where it is."""
+
+    vector: Floats
+    settled: bool
+
+
+def settle(step: Step, x: Floats, steps: int = _MAX_STEPS, tol: float = _TOLERANCE) -> Iterate:
+    """Repeat ``x <- step(x)``, normalised, until no entry moves by more than `tol`."""
+    for _ in range(steps):
+        previous, x = x, step(x)
+        if not x.any():
+            return Iterate(x, True)
+        x = normalised(x)
+        if np.abs(x - previous).max() <= tol:
+            return Iterate(x, True)
+    return Iterate(x, False)
+
+
+@dataclass(frozen=True)
+class Thresholding:
+    """The iteration ``x <- shrink(direction(x), parameter)`` from `start`."""
+
+    start: Floats
+    direction: Step
+    shrink: Callable[[Floats, float], Floats]
+    soft: bool = True  # whether `shrink` also moves the entries that it keeps
+
+    def run(self, parameter: float, *limits: Any) -> Iterate:
+        return settle(lambda x: self.shrink(self.direction(x), parameter), self.start, *limits)
+
+    def search(self, k: int, densest: float, sparsest: float) -> Iterate:
+        """A fixed point with k non-zeros, for a parameter between these two.
+
+        Bisection runs the method itself. The count can jump past k, so from the nearest run the
+        threshold is then set anew at each step, to the least that leaves k entries.
+        """
+        nearest = self.start
+        for _ in range(_HALVINGS):
+            middle = (densest + sparsest) / 2
+            x = self.run(middle, _SEARCH_STEPS, _SEARCH_TOLERANCE).vector
+            if (count := np.count_nonzero(x)) < k:
+                sparsest = middle
+                continue
+            densest, nearest = middle, x
+            if count == k:
+                break
+        return settle(lambda x: keep_largest(self.direction(x), k, soft=self.soft), nearest)
+
+
+def keep_largest(values: Floats, k: int, *, soft: bool) -> Floats:
+    """Threshold at the least level that leaves k entries. Of tied entries, the first are kept."""
+    magnitudes = np.abs(values)
+    rounded = np.round(magnitudes / (magnitudes.max() or 1.0) / _TIE)
+    kept = largest(rounded, k)
+    level = np.delete(magnitudes, kept).max(initial=0.0) if soft else 0.0
+    # If every entry kept ties with one left out, shrinking would leave nothing.
+    shrinks = level < (1 - 2 * _TIE) * magnitudes.max()
+    result = np.zeros(len(values))
+    result[kept] = soft_threshold(values[kept], level) if shrinks else values[kept]
+    return result
+
+
+def multiplier(operator: Operator) -> Step:
+    """Multiplication by S, shifted if need be, since the papers take S to be semidefinite."""
+    return partial(_multiply, operator, psd_shift(operator))
+
+
+def _multiply(operator: Operator, shift: float, x: Floats) -> Floats:
+    support = np.flatnonzero(x)
+    dense = 4 * len(support) > len(x)
+    product = (operator @ x if dense else operator.combine(support, x[support])) + shift * x
+    return product if product.any() else x  # x explains nothing, so it has nowhere to go
+
+
+def normalised(x: Floats) -> Floats:
+    x = x / np.abs(x).max()
+    return x / np.linalg.norm(x)
+
+
+def largest_variance(operator: Operator) -> int:
+    """The first feature of largest variance, so that rounding does not choose among equals."""
+    return int(np.argmax(operator.diagonal >= operator.diagonal.max() - _TIE))
+
+
+def k_or_parameter(cov: Covariance, k: Any, name: str, value: Any) -> int | None:
+    """The checked k, or None if the method's own parameter is given instead."""
+    if (k is None) == (value is None):
+        raise ValueError(f"Give either k or {name}{'' if k is None else ', not both'}.")
+    return None if k is None else check_k(k, cov.n_features)
+
+
+def component(cov: Covariance, found: Iterate, k: int | None, parameter: str) -> Component:
+    """The iterate as a result, with a warning if it is zero or was still moving."""
+    support = np.flatnonzero(found.vector)
+    if not found.settled:
+        warn("The iteration was still moving at its last step.", ConvergenceWarning)
+    elif not len(support) and operator_of(cov).diagonal.any():
+        warn(f"No loading survives, so all are zero. Lower {parameter}, or give k instead.")
+    return Component._on_support(
+        cov, support, found.vector[support], k=k or max(len(support), 1), converged=found.settled
+    )
