@@ -26,11 +26,14 @@ class SpikedSample:
     truth : ndarray
         The planted unit vector. If `spike` was a sequence, one row for each of its entries.
     spike : float or tuple of float
+    noise_variances : ndarray or None
+        The variance of the noise in each feature. None if all are 1.
     """
 
     X: Floats
     truth: Floats
     spike: float | tuple[float, ...]
+    noise_variances: Floats | None = None
 
     @cached_property
     def sample_covariance(self) -> Covariance:
@@ -49,6 +52,8 @@ def spiked(
     *,
     noise: str = "gaussian",
     loadings: str = "equal",
+    df: float = 5.0,
+    variance_ratio: float = 1.0,
     rng: Seed = None,
 ) -> SpikedSample:
     """Draw ``X_i = sqrt(spike) xi_i u + w_i``, whose covariance is ``I + spike u u'``.
@@ -61,10 +66,16 @@ def spiked(
         The number of non-zeros in u. Their places and signs are random.
     spike : float or sequence of float
         The signal strength. A sequence plants one vector for each entry, on disjoint supports.
-    noise : {"gaussian", "rademacher", "uniform"}
-        The law of xi and of the entries of w, with mean 0 and variance 1.
+    noise : {"gaussian", "rademacher", "uniform", "student"}
+        The law of xi and of the entries of w, which are independent, with mean 0 and variance 1.
     loadings : {"equal", "decaying"}
         Equal magnitudes, or the j-th proportional to 1 / j.
+    df : float
+        The degrees of freedom of Student's t, above 2. The fewer, the heavier the tails.
+    variance_ratio : float
+        The largest noise variance over the smallest. Above 1, the I of the covariance becomes a
+        diagonal with mean 1, evenly spaced on a log scale and in random order. `truth` is still
+        u, which is then not quite the leading eigenvector.
     rng : int or numpy.random.Generator, optional
 
     Examples
@@ -77,11 +88,14 @@ def spiked(
     strengths = [check_number("spike", value) for value in np.atleast_1d(spike).tolist()]
     if not 0 < s * len(strengths) <= d:
         raise ValueError(f"Cannot plant {len(strengths)} spike(s) with s={s} among d={d} features.")
+    df = check_number("df", df, minimum=2.0, strict=True)
+    ratio = check_number("variance_ratio", variance_ratio, minimum=1.0)
     generator = np.random.default_rng(rng)
     laws = {
         "gaussian": generator.standard_normal,
         "rademacher": lambda shape: generator.choice([-1.0, 1.0], shape),
         "uniform": lambda shape: generator.uniform(-np.sqrt(3), np.sqrt(3), shape),
+        "student": lambda shape: generator.standard_t(df, shape) * np.sqrt(1 - 2 / df),
     }
     profiles = {"equal": np.ones(s), "decaying": 1 / np.arange(1, s + 1)}
     for name, value, choices in (("noise", noise, laws), ("loadings", loadings, profiles)):
@@ -91,13 +105,18 @@ def spiked(
 
     supports = generator.choice(d, (len(strengths), s), replace=False)
     truth, X = np.zeros((len(strengths), d)), laws[noise]((n, d))
+    variances = None
+    if ratio > 1:
+        variances = generator.permutation(np.geomspace(1.0, ratio, d))
+        variances /= variances.mean()
+        X *= np.sqrt(variances)
     for u, support, strength in zip(truth, supports, strengths, strict=True):
         u[support] = profiles[loadings] * generator.choice([-1.0, 1.0], s)
         u /= np.linalg.norm(u)
         X[:, support] += np.sqrt(strength) * np.outer(laws[noise](n), u[support])
     if np.ndim(spike) == 0:
-        return SpikedSample(X, truth[0], strengths[0])
-    return SpikedSample(X, truth, tuple(strengths))
+        return SpikedSample(X, truth[0], strengths[0], variances)
+    return SpikedSample(X, truth, tuple(strengths), variances)
 
 
 def pitprops() -> Covariance:

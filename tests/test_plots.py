@@ -5,8 +5,17 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from spca_sdp import compare, datasets, plots, relax, truncated_power
+from spca_sdp import (
+    compare,
+    datasets,
+    plots,
+    relax,
+    sdp_subspace,
+    sparse_components,
+    truncated_power,
+)
 from spca_sdp.experiments import sweep
+from spca_sdp.methods.registry import METHODS
 
 AWKWARD = [r"cost $\oops{$", "_hidden", "plain"]
 
@@ -140,3 +149,54 @@ def test_what_cannot_be_drawn_is_refused(ax, table):
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_largest_of_many_loadings_are_named(ax):
+    estimate = pd.Series(np.arange(100.0) * (-1) ** np.arange(100)).rename(lambda i: f"${i}\\x$")
+    plots.loadings(estimate, ax=ax)
+    assert [text.xy for text in ax.texts] == [(i, estimate.iloc[i]) for i in range(88, 100)]
+    assert ax.texts[-1].get_text() == r"\$99\x\$"
+
+
+def test_several_components_are_drawn_with_their_own_truth(ax):
+    sample = datasets.spiked(400, 20, 3, [9.0, 4.0], rng=0)
+    result = sparse_components(sample.sample_covariance, 2, 3, method="greedy")
+    plots.loadings(result, truth=-sample.truth[::-1], ax=ax)
+    assert legend(ax) == ["PC1", "PC2", "truth"]
+    bars = [(bar.get_center()[0], bar.get_height()) for bar in ax.patches if bar.get_height()]
+    assert np.allclose(ax.lines[-1].get_xydata(), bars, atol=0.1)
+
+
+def test_a_subspace_has_loadings_and_a_heat_map(ax):
+    plane = sdp_subspace(datasets.pitprops(), 5, rank=2)
+    assert len(plots.loadings(plane, ax=ax).patches) == 10
+    assert np.trace(plots.heatmap(plane, ax=ax).images[0].get_array()) == pytest.approx(2)
+
+
+def test_a_comparison_has_a_row_for_each_component(ax):
+    sample = datasets.spiked(400, 20, 3, [9.0, 4.0], rng=0)
+    methods = {"broken": lambda cov, k: 1 / 0, "greedy": "greedy"}
+    found = compare(sample.sample_covariance, 3, methods=methods, truth=sample.truth)
+    shown = plots.comparison(found, truth=sample.truth[::-1], ax=ax).images[0].get_array()
+    assert np.allclose(shown[3:], shown[:2], atol=0.1)
+    assert ax.get_yticks().tolist() == [0.5, 2, 3.5]
+
+
+def test_settings_of_any_kind_are_drawn_and_none_is_dropped(ax):
+    def model(rng, law, weights):
+        return np.random.default_rng(rng).normal(size=(9, 2)), weights
+
+    grid = {"law": [None, np.sin], "weights": [[1, 0], [0, 1], [1, 1]], "k": 1}
+    table = sweep(grid, model=model, methods="greedy", repeats=2)
+    plots.recovery(table, "weights", by="law", ax=ax)
+    assert legend(ax) == ["law = None", "law = sin"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["[1, 0]", "[0, 1]", "[1, 1]"]
+    mesh = plots.phase_diagram(table, x="weights", y="law", ax=ax).collections[-1]
+    assert mesh.get_array().shape == (2, 3)
+    assert mesh.get_array().mean() == pytest.approx(table["exact_support"].mean())
+
+
+def test_every_method_has_its_own_look(ax, table):
+    names = [*METHODS, "mine", "yours"]
+    plots.recovery(pd.concat(table.assign(method=name) for name in names), ax=ax)
+    assert len({(line.get_color(), line.get_marker()) for line in ax.lines}) == len(names)

@@ -13,6 +13,7 @@ from spca_sdp.methods.registry import METHODS
 
 MAX_LABELS = 40
 MARKERS = "osD^v<>PX*"
+_COLOURS = [*(f"C{place}" for place in range(10)), "goldenrod", "navy", "black"]
 _MAX_LABEL_LENGTH = 40
 
 
@@ -43,13 +44,16 @@ def method_styles(labels: Iterable[Hashable]) -> dict[Hashable, dict[str, Any]]:
     """A colour and a marker for each method. A built-in method keeps its own in every figure."""
     labels = list(dict.fromkeys(labels))
     places: dict[Hashable, int] = {name: i for i, name in enumerate(METHODS) if name in labels}
-    free = (i for i in range(len(labels) + len(METHODS)) if i not in places.values())
+    # Beside built-in methods, a user's own takes none of their colours while others are left.
+    first = len(METHODS) if places else 0
+    order = [*range(first, len(_COLOURS)), *range(len(labels) + len(METHODS))]
+    free = (i for i in order if i not in places.values())
     for label in labels:
         if label not in places:
             places[label] = next(free)
     return {
-        label: {"color": f"C{places[label] % 10}", "marker": MARKERS[places[label] % 10]}
-        for label in labels
+        label: {"color": _COLOURS[place % len(_COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+        for label, place in places.items()
     }
 
 

@@ -8,9 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from spca_sdp._checks import check_count
+from spca_sdp._directions import matched, read_directions, read_truth
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.inputs import Names, read_loadings, read_symmetric
+from spca_sdp.analysis.components import Decomposition
+from spca_sdp.analysis.variance import component_labels
+from spca_sdp.covariance.inputs import Names, read_symmetric
 from spca_sdp.plots._axes import (
     MARKERS,
     MAX_LABELS,
@@ -19,21 +22,22 @@ from spca_sdp.plots._axes import (
     feature_labels,
     literal,
 )
-from spca_sdp.results import Component, Relaxation
+from spca_sdp.results import Component, Relaxation, Subspace
 
-_MAX_GROUPS = 30
+_MAX_GROUPS, _NAMED_STEMS = 30, 12
 
 
 def loadings(component: Any, *, truth: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the non-zero loadings, beside the truth if it is given.
 
-    Up to 40 features are drawn as named bars, and more as stems at their positions.
+    Up to 40 features are drawn as named bars. More are drawn as stems at their positions, and the
+    12 largest are named. Several components get a colour each.
 
     Parameters
     ----------
-    component : Component, Series or vector
-    truth : vector, optional
-        Drawn at unit length, with the sign that agrees with the component.
+    component : Component, Subspace, Decomposition, Series, vector or rows
+    truth : the same, optional
+        Drawn at unit length, in the order and with the signs that agree with the components.
     ax : matplotlib.axes.Axes, optional
 
     Examples
@@ -41,40 +45,63 @@ def loadings(component: Any, *, truth: Any = None, ax: Axes | None = None) -> Ax
     >>> loadings([0.6, 0.0, 0.8], truth=[1.0, 0.0, 1.0]).get_ylabel()
     'loading'
     """
-    x, names = _named_vector(component)
-    u = np.zeros(len(x)) if truth is None else read_loadings(truth, len(x), names)
-    u = -u if x @ u < 0 else u
-    shown = np.flatnonzero((x != 0) | (u != 0))
+    x, names = read_directions(component, "component")
+    if len(x) == x.shape[1] > 1 and not isinstance(component, Subspace | Decomposition):
+        raise ValueError(
+            "Expected a result, one finite vector, or fewer components than features, but got a "
+            "square table. To draw a matrix Z, use heatmap."
+        )
+    u = np.zeros_like(x) if truth is None else read_truth(truth, x.shape[1], names)
+    # A true direction that no component is paired with is still drawn.
+    u = matched(u, np.vstack([x, np.zeros((max(len(u) - len(x), 0), x.shape[1]))]))
+    shown = np.flatnonzero(x.any(axis=0) | u.any(axis=0))
+    labels = ["estimate"] if len(x) == 1 else component_labels(len(x))
 
-    ax = axes_or_new(ax)
-    drawn: Any
+    ax, width = axes_or_new(ax), 0.8 / len(x)
+    drawn: list[Any] = []
     if len(shown) <= MAX_LABELS:
-        places = np.arange(len(shown))
-        drawn = ax.bar(places, x[shown], color="C0", label="estimate")
-        ax.set_xticks(places, feature_labels(shown, names), rotation=90)
+        offsets = np.zeros(len(u))
+        offsets[: len(x)] = width * (np.arange(len(x)) - (len(x) - 1) / 2)
+        places = np.arange(len(shown)) + offsets[:, None]
+        for i, label in enumerate(labels):
+            drawn.append(ax.bar(places[i], x[i, shown], width, color=f"C{i}", label=label))
+        ax.set_xticks(range(len(shown)), feature_labels(shown, names), rotation=90)
         ax.set_xlabel("feature")
     else:
-        places = shown
-        drawn = ax.vlines(
-            np.flatnonzero(x), 0, x[x != 0], linewidth=1, color="C0", label="estimate"
-        )
+        places = np.tile(shown, (len(u), 1))
+        for i, (row, label) in enumerate(zip(x, labels, strict=True)):
+            stems = (np.flatnonzero(row), 0, row[row != 0])
+            drawn.append(ax.vlines(*stems, linewidth=1, color=f"C{i}", label=label))
+        _name_largest(ax, x, names)
         ax.set_xlabel("feature position")
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set_ylabel("loading")
     if truth is not None:
-        true = u[shown] != 0
-        dots = ax.plot(places[true], u[shown][true], "ko", markerfacecolor="none", label="truth")
-        add_legend(ax, [drawn, *dots])
+        true = u[:, shown] != 0
+        drawn += ax.plot(places[true], u[:, shown][true], "ko", mfc="none", label="truth")
+    if len(drawn) > 1:
+        add_legend(ax, drawn)
     return ax
 
 
-def _named_vector(component: Any) -> tuple[Floats, Names]:
-    if isinstance(component, Component):
-        return component.loadings, component.feature_names
-    vector = np.asarray(component, dtype=np.float64)
-    if vector.ndim != 1 or not np.isfinite(vector).all():
-        raise ValueError(f"Expected a Component or one finite vector, got shape {vector.shape}.")
-    return vector, tuple(component.index) if isinstance(component, pd.Series) else None
+def _name_largest(ax: Axes, rows: Floats, names: Names) -> None:
+    """The names are spread along the top, each with a line to its stem, so that none overlap."""
+    tips = rows[np.abs(rows).argmax(axis=0), np.arange(rows.shape[1])]
+    features = np.sort(largest(np.abs(tips), min(_NAMED_STEMS, int(np.count_nonzero(tips)))))
+    line = {"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "relpos": (0.5, 0), "shrinkB": 0}
+    for place, label in enumerate(feature_labels(features, names)):
+        ax.annotate(
+            label,
+            (features[place], tips[features[place]]),
+            ((place + 0.5) / len(features), 1.02),
+            textcoords="axes fraction",
+            arrowprops=line,
+            rotation=90,
+            ha="center",
+            va="bottom",
+            fontsize="small",
+        )
+    ax.plot(features, tips[features], ".", color="0.3", markersize=4)
 
 
 def heatmap(
@@ -85,6 +112,7 @@ def heatmap(
     Parameters
     ----------
     Z : Relaxation, or a square array or DataFrame
+        For a `Component`, `Subspace` or `Decomposition`, Z is the sum of x x' over its loadings.
     feature_names : sequence, optional
         One for each of the d features, such as ``cov.feature_names``.
     max_features : int
@@ -103,6 +131,11 @@ def heatmap(
         heavy = largest(np.sum(Z._factor**2, axis=1) + Z._diagonal, count)
         features = Z.active[heavy]
         block = Z._factor[heavy] @ Z._factor[heavy].T + np.diag(Z._diagonal[heavy])
+    elif isinstance(Z, Component | Subspace | Decomposition):
+        rows, names = read_directions(Z, "Z")
+        used = max(int(np.count_nonzero(rows.any(axis=0))), 1)
+        size, features = rows.shape[1], largest(np.sum(rows**2, axis=0), min(count, used))
+        block = rows[:, features].T @ rows[:, features]
     else:
         matrix, names = read_symmetric(Z, "Z", hint="Pass a Relaxation, or a model's Z.value.")
         size, features = len(matrix), largest(matrix.diagonal(), count)

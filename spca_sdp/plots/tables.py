@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from spca_sdp._directions import matched, read_directions, read_truth
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.plots._axes import (
     MAX_LABELS,
     add_legend,
@@ -25,14 +25,15 @@ def comparison(table: Any, *, truth: Any = None, ax: Axes | None = None) -> Axes
     """Draw each method's loadings as one row of a heat map, with its variance and gap.
 
     The columns are the true features, then those that the sparse methods chose, 80 at most. Each
-    row takes the sign that agrees with the first.
+    row takes the sign that agrees with the first. A method with several components gets a row for
+    each, in the order that agrees too.
 
     Parameters
     ----------
     table : DataFrame
         From `compare`.
-    truth : vector, optional
-        Drawn as the first row.
+    truth : vector, rows or result, optional
+        Drawn first.
     ax : matplotlib.axes.Axes, optional
 
     Examples
@@ -46,25 +47,29 @@ def comparison(table: Any, *, truth: Any = None, ax: Axes | None = None) -> Axes
     components = [component for component in table["component"] if component is not None]
     if not components:
         raise ValueError("Every method failed, so there is nothing to draw. See the status column.")
-    size, names = len(components[0].loadings), components[0].feature_names
-    rows = [np.full(size, np.nan) if pc is None else pc.loadings for pc in table["component"]]
-    labels = [literal(label) for label in table.index]
-    notes = [_note(row) for row in table.itertuples()]
+    first, names = read_directions(components[0], "component")
+    size = first.shape[1]
+    entries = [
+        (literal(row.Index), _note(row), np.full((1, size), np.nan))
+        if row.component is None
+        else (literal(row.Index), _note(row), np.atleast_2d(row.component.loadings))
+        for row in table.itertuples()
+    ]
     if truth is not None:
-        rows.insert(0, read_loadings(truth, size, names))
-        labels, notes = ["truth", *labels], ["", *notes]
-    matrix = np.array(rows)
-    first = matrix[np.isfinite(matrix[:, 0]).argmax()]
-    matrix[matrix @ first < 0] *= -1
+        entries.insert(0, ("truth", "", first := read_truth(truth, size, names)))
+    labels, notes, blocks = zip(*entries, strict=True)
+    matrix = np.vstack([_agreeing(block, first) for block in blocks])
+    ends = np.cumsum([len(block) for block in blocks])
+    middles = ends - (np.diff(ends, prepend=0) + 1) / 2
     features = largest(weights := _column_weights(matrix, first), _MAX_COLUMNS)
     features = features[weights[features] >= min(weights.max(), 1e-300)]
 
     ax, limit = axes_or_new(ax), float(np.nanmax(np.abs(matrix))) or 1.0
     image = ax.imshow(matrix[:, features], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="loading", location="top", shrink=0.5, aspect=30)
-    ax.hlines(np.arange(len(rows) - 1) + 0.5, -0.5, len(features) - 0.5, "white", linewidth=3)
-    ax.set_yticks(range(len(rows)), labels)
-    ax.secondary_yaxis("right").set_yticks(range(len(rows)), notes, fontsize="small")
+    ax.hlines(ends[:-1] - 0.5, -0.5, len(features) - 0.5, "white", linewidth=3)
+    ax.set_yticks(middles, labels)
+    ax.secondary_yaxis("right").set_yticks(middles, notes, fontsize="small")
     if len(features) <= MAX_LABELS:
         ticks = feature_labels(features, names)
         ax.set_xticks(range(len(ticks)), ticks, rotation=90, fontsize="small")
@@ -74,11 +79,18 @@ def comparison(table: Any, *, truth: Any = None, ax: Axes | None = None) -> Axes
     return ax
 
 
+def _agreeing(rows: Floats, first: Floats) -> Floats:
+    comparable = len(rows) == len(first) and np.isfinite(rows).all()
+    return matched(rows, first) if comparable else rows
+
+
 def _note(row: Any) -> str:
     if row.component is None:
         return "failed"
-    rest = f"{len(row.component.support)} non-zeros" if np.isnan(row.gap) else f"gap {row.gap:.1%}"
-    return f"variance {row.variance:#.4g}, {rest}"
+    used = np.count_nonzero(np.atleast_2d(row.component.loadings).any(axis=0))
+    rest = f"{used} non-zeros" if np.isnan(row.gap) else f"gap {row.gap:.1%}"
+    stopped = ", stopped early" * getattr(row, "status", "").startswith("not converged")
+    return f"variance {row.variance:#.4g}, {rest}{stopped}"
 
 
 def _column_weights(matrix: Floats, first: Floats) -> Floats:
@@ -87,7 +99,7 @@ def _column_weights(matrix: Floats, first: Floats) -> Floats:
     sparse = np.count_nonzero(magnitudes, axis=1) < matrix.shape[1]
     if not magnitudes[sparse].any():
         return magnitudes.max(axis=0)
-    return magnitudes[sparse].mean(axis=0) + (0.0 if first.all() else first != 0)
+    return magnitudes[sparse].mean(axis=0) + (0.0 if first.all() else first.any(axis=0))
 
 
 def path(path: Any, *, ax: Axes | None = None) -> Axes:
