@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 import scs
 
-from spca_sdp import compare, datasets, formulate, metrics, sdp_pca, truncated_power
+from spca_sdp import (
+    compare,
+    datasets,
+    formulate,
+    metrics,
+    sdp_pca,
+    sdp_subspace,
+    sparse_components,
+    truncated_power,
+)
 
 DEFAULTS = ["sdp", "l1", "diagonal_thresholding", "covariance_thresholding", "truncated_power"]
 COLUMNS = {"variance", "gap", "nonzeros", "seconds", "polished", "status", "component"}
@@ -101,3 +110,36 @@ def test_callables_in_a_list_are_labelled_by_name(A):
 def test_a_bad_request_is_an_error_and_not_a_status(A, options, message):
     with pytest.raises(ValueError, match=message):
         compare(A, **{"k": 2} | options)
+
+
+@pytest.mark.parametrize("polish", [False, True])
+def test_a_truth_of_two_rows_gets_two_components_from_any_method(polish):
+    sample = datasets.spiked(500, 20, 3, [9.0, 4.0], rng=0)
+    methods = {
+        "named": "sdp",
+        "one vector": lambda cov, k: truncated_power(cov, k).loadings,
+        "rows": lambda cov, k: 2 * sample.truth,
+        "decomposition": lambda cov, k: sparse_components(cov, 2, k),
+        "subspace": lambda cov, k: sdp_subspace(cov, 2 * k, rank=2),
+    }
+    cov = sample.sample_covariance
+    table = compare(cov, 3, methods=methods, truth=sample.truth, polish=polish)
+    assert (table["status"] == "ok").all()
+    assert table["exact_support"].all()
+    assert (table["subspace_error"] < 0.2).all()
+    assert table["variance"].tolist() == pytest.approx([table["variance"].max()] * 5, rel=0.01)
+    assert table["polished"][:3].tolist() == [polish] * 3
+
+
+def test_a_bound_serves_only_as_many_directions_on_the_same_data():
+    cov = datasets.pitprops()
+    methods = {
+        "one": "sdp",
+        "plane": lambda cov, k: sdp_subspace(cov, k, rank=2),
+        "other data": lambda cov, k: sdp_subspace(cov.to_dense() / 2, k, rank=2),
+        "three": lambda cov, k: np.eye(13)[:3],
+    }
+    table = compare(cov, 5, methods=methods)
+    one, plane = table["component"][:2]
+    assert table["gap"][:3].tolist() == pytest.approx([one.gap, plane.gap, plane.gap])
+    assert np.isnan(table.loc["three", "gap"])

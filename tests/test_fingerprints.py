@@ -1,4 +1,6 @@
+import sys
 import types
+from importlib import metadata
 
 import numpy as np
 import pandas as pd
@@ -84,3 +86,18 @@ def test_values_that_look_alike_differ():
     values = [1, 1.0, True, "1", b"1", (1,), [1], {1}, {1: 1}, np.ones(1), np.ones((1, 1)), [[1]]]
     values += [np.ones(1, dtype=np.float32), np.sin, np.cos, min, max, ("a", "b"), ("ab",)]
     assert len({fingerprint(value) for value in values}) == len(values)
+
+
+@pytest.mark.parametrize("library", ["scs", "scikit-learn", "pandas"])
+def test_an_upgrade_is_noticed_from_the_installers_record(library, monkeypatch):
+    method, version = defined("method = lambda cov, k: pd.Series(k)"), metadata.version
+    before = fingerprint(method)
+    monkeypatch.setattr(metadata, "version", lambda name: version(name) + "1" * (name == library))
+    assert fingerprint(method) != before
+
+
+def test_importing_a_solver_changes_nothing(monkeypatch):
+    monkeypatch.delitem(sys.modules, "scs", raising=False)
+    before = fingerprint(1)
+    monkeypatch.setitem(sys.modules, "scs", types.SimpleNamespace(__version__="3"))
+    assert fingerprint(1) == before

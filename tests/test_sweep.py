@@ -30,7 +30,8 @@ def test_each_trial_and_method_has_a_row_that_its_seed_reproduces():
     row = table.iloc[2]
     sample = datasets.spiked(row.n, row.d, row.s, row.spike, rng=row.seed)
     component = truncated_power(sample.sample_covariance, 3)
-    for name in metrics.__all__:
+    assert "subspace_error" not in table
+    for name in set(metrics.__all__) - {"subspace_error"}:
         assert row[name] == pytest.approx(getattr(metrics, name)(component, sample.truth))
 
 
@@ -65,7 +66,7 @@ def test_a_callable_sees_the_settings():
     assert table["top_support"].all()
 
 
-def test_trouble_is_recorded_and_never_a_success():
+def test_trouble_is_recorded_and_an_answer_is_scored_even_if_it_stopped_short():
     def flaky(cov, k, trial):
         if trial.repeat == 0:
             raise RuntimeError("no luck")
@@ -76,8 +77,9 @@ def test_trouble_is_recorded_and_never_a_success():
     table = sweep(ONE, methods=[flaky], repeats=4)
     verdicts = table["status"].str.split(":").str[0].tolist()
     assert verdicts == ["failed", "not converged", "warning", "ok"]
-    for column in ("converged", "exact_support", "signed_support", "top_support"):
-        assert table[column].tolist() == [False, False, True, True]
+    assert table["converged"].tolist() == [False, False, True, True]
+    for column in ("exact_support", "signed_support", "top_support"):
+        assert table[column].tolist() == [False, True, True, True]
     assert table["error"].isna().tolist() == [True, False, False, False]
 
 
@@ -87,13 +89,17 @@ def serial_only(cov, k):
 
 
 METHODS = {"sdp": "sdp", "own": lambda cov, k, trial: cov.diagonal() ** trial.repeat}
+OWN = {
+    "model": lambda **settings: datasets.spiked(noise="student", **settings),
+    "metrics": {"peak": lambda estimate, truth: estimate.max()},
+}
 
 
 def test_two_workers_give_the_same_results_and_one_blas_thread_each():
-    methods = METHODS | {"threads": serial_only}
+    options = {"methods": METHODS | {"threads": serial_only}, "repeats": 3} | OWN
     with joblib.parallel_config("loky", inner_max_num_threads=2):
-        parallel = sweep(GRID, methods=methods, repeats=3, n_jobs=2)
-    assert_same(parallel, sweep(GRID, methods=methods, repeats=3))
+        parallel = sweep(GRID, n_jobs=2, **options)
+    assert_same(parallel, sweep(GRID, **options))
     assert (parallel["status"] == "ok").all()
 
 
@@ -106,6 +112,26 @@ def test_ctrl_c_in_one_trial_stops_the_sweep(n_jobs):
         sweep(GRID, methods=[interrupted], repeats=2, n_jobs=n_jobs)
 
 
+def assert_only_the_killer_fails(**options):
+    def killer(cov, k, trial):
+        return os._exit(1) if trial.repeat == 1 else cov.diagonal()
+
+    table = sweep(ONE, methods=[killer, "dense"], repeats=8, **options)
+    failed = table[table["status"] != "ok"]
+    assert failed[["method", "repeat"]].to_numpy().tolist() == [["killer", 1]]
+    assert failed["status"].item().startswith("failed: its worker died")
+    assert len(table) == 16
+
+
+def test_a_trial_that_kills_its_worker_is_a_failed_row():
+    assert_only_the_killer_fails(n_jobs=2)
+
+
+def test_a_backend_that_cannot_stream_names_those_that_can():
+    with joblib.parallel_config("multiprocessing"), pytest.raises(ValueError, match="'loky'"):
+        sweep(ONE, methods="dense", repeats=1, n_jobs=2)
+
+
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_the_same_call_runs_on_a_dask_cluster(tmp_path):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
@@ -113,20 +139,22 @@ def test_the_same_call_runs_on_a_dask_cluster(tmp_path):
     def where(cov, k):
         raise RuntimeError(os.getpid())
 
+    scheduler = {"dashboard": False, "allowed_failures": 0}
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
         ) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
         methods = METHODS | {"where": where}
-        table = sweep(GRID, methods=methods, repeats=4, checkpoint=tmp_path / "trials.db")
+        table = sweep(GRID, methods=methods, repeats=4, checkpoint=tmp_path / "trials.db", **OWN)
         workers = set(client.run(os.getpid).values())
+        assert_only_the_killer_fails()
     assert len(workers) == 2
     assert {int(text.split()[-1]) for text in table.query("method == 'where'")["status"]} <= workers
-    assert_same(table.query("method != 'where'"), sweep(GRID, methods=METHODS, repeats=4))
+    assert_same(table.query("method != 'where'"), sweep(GRID, methods=METHODS, repeats=4, **OWN))
 
 
 SCRIPT = """

@@ -1,4 +1,4 @@
-"""Fair comparisons of methods: on one covariance, and over many draws of the spiked model."""
+"""Fair comparisons of methods: on one covariance, and over many draws of a model."""
 
 from spca_sdp.experiments.comparison import compare
 from spca_sdp.experiments.sweeps import sweep

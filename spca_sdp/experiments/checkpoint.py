@@ -4,74 +4,86 @@ Only the calling process writes it, so a cluster needs no shared disk, and SQLit
 keep it whole if that process is killed. It holds JSON, never a pickle.
 """
 
+import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from spca_sdp._reporting import warn
+from spca_sdp.experiments.attempts import describe
 from spca_sdp.experiments.fingerprints import fingerprint
-from spca_sdp.experiments.trials import Outcome, Trial
+from spca_sdp.experiments.grids import Draw
+from spca_sdp.experiments.outcomes import Outcome, is_complete
+from spca_sdp.experiments.trials import Experiment
 
 _APPLICATION_ID = int.from_bytes(b"SPCA")
 _VERSION = 1
+_STORE = "REPLACE INTO outcomes VALUES (?, ?, ?)"
 
 
 class Checkpoint:
-    """Reads and writes outcomes for these methods. With no path, it keeps nothing."""
+    """Reads and writes the outcomes of this experiment. With no path, it keeps nothing."""
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str] | None,
-        methods: Mapping[str, Callable[..., Any]],
-        polish: bool,
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None, experiment: Experiment) -> None:
+        self._path, self._metrics = path, experiment.metrics
         # Taken before any method runs, since running one may change its state.
-        self._keys = {} if path is None else _method_keys(methods, polish)
+        self._keys = {} if path is None else _method_keys(experiment)
         self._database = sqlite3.connect(":memory:") if path is None else _open(Path(path))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self._database.close()
+        if isinstance(error, sqlite3.DatabaseError):
+            raise _unusable(self._path, error) from error
 
-    def read(self, trial: Trial) -> dict[str, Outcome]:
-        query = "SELECT outcome FROM outcomes WHERE trial = ? AND method = ?"
-        return {
-            label: json.loads(outcome)
-            for label, key in self._keys.items()
-            for (outcome,) in self._database.execute(query, (_trial_key(trial), key))
-        }
+    def read(self, draws: Iterable[Draw]) -> dict[Draw, dict[str, Outcome]]:
+        """What is stored for each draw. A row in the wrong shape counts as missing."""
+        query = "SELECT CAST(outcome AS BLOB) FROM outcomes WHERE trial = ? AND method = ?"
+        found: dict[Draw, dict[str, Outcome]] = {draw: {} for draw in draws}
+        damaged = 0
+        for draw, (label, key) in itertools.product(found, self._keys.items()):
+            for (text,) in self._database.execute(query, (draw.key, key)):
+                with suppress(ValueError, TypeError, RecursionError):
+                    if is_complete(outcome := json.loads(text), self._metrics):
+                        found[draw][label] = outcome
+                damaged += label not in found[draw]
+        if damaged:
+            warn(f"The checkpoint {self._path} has {damaged} damaged row(s), which are run again.")
+        return found
 
-    def write(self, trial: Trial, outcomes: Mapping[str, Outcome]) -> None:
+    def write(self, draw: Draw, outcomes: Mapping[str, Outcome]) -> None:
         """Keep all but the failures, whose cause may be gone next time."""
         with self._database:
             for label, outcome in outcomes.items():
-                if label in self._keys and not outcome["status"].startswith("failed"):
-                    row = (_trial_key(trial), self._keys[label], json.dumps(outcome))
-                    self._database.execute("REPLACE INTO outcomes VALUES (?, ?, ?)", row)
+                if label in self._keys and is_complete(outcome, self._metrics):
+                    row = (draw.key, self._keys[label], json.dumps(outcome))
+                    self._database.execute(_STORE, row)
 
 
-def _trial_key(trial: Trial) -> str:
-    return json.dumps(asdict(trial))
-
-
-def _method_keys(methods: Mapping[str, Callable[..., Any]], polish: bool) -> dict[str, str]:
-    keys = {}
-    for label, method in methods.items():
+def _method_keys(experiment: Experiment) -> dict[str, str]:
+    """They cover this package's source, so no row scored by another release's rules is served."""
+    keys, shared = {}, (experiment.model, sorted(experiment.metrics.items()), experiment.polish)
+    for label, method in experiment.methods.items():
         try:
             # The label keeps apart two runs of one randomised method.
-            keys[label] = fingerprint((label, method, polish))
+            keys[label] = fingerprint((label, method, shared))
         except Exception as error:  # a user's object may raise anything when it is inspected
             warn(
-                f"The trials of {label!r} will not be kept in the checkpoint, because it uses a "
-                f"value whose changes could not be noticed ({type(error).__name__}: {error})."
+                f"The trials of {label!r} will not be kept in the checkpoint, because it, the "
+                f"model or a metric uses a value whose changes could not be noticed "
+                f"({describe(error)})."
             )
     return keys
+
+
+def _unusable(path: Any, error: Exception) -> ValueError:
+    return ValueError(f"Cannot use {path} as a sweep checkpoint: {error}.")
 
 
 def _open(path: Path) -> sqlite3.Connection:
@@ -79,21 +91,32 @@ def _open(path: Path) -> sqlite3.Connection:
     if path.is_dir():
         raise IsADirectoryError(f"checkpoint must name a file, but {path} is a folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(path, timeout=60)
     try:
-        _prepare(database, path)
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            rescued = None if _is_sound(database, path) else _readable_rows(database)
     except sqlite3.DatabaseError as error:
-        database.close()
-        raise ValueError(f"Cannot use {path} as a sweep checkpoint: {error}.") from error
-    return database
+        raise _unusable(path, error) from error
+    if rescued is None:
+        return sqlite3.connect(path, timeout=60)
+    path = path.resolve()
+    spares = (path.with_name(f"{path.name}.damaged{n or ''}") for n in itertools.count())
+    spare = path.rename(next(spare for spare in spares if not spare.exists()))
+    with closing(_open(path)) as database, database:
+        database.executemany(_STORE, rescued)
+    warn(
+        f"The checkpoint {path} was damaged. Its {len(rescued)} readable row(s) are kept, and the "
+        f"others are run again. The damaged file is now {spare.name}."
+    )
+    return _open(path)
 
 
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
-    def ask(query: str) -> int:
-        return int(database.execute(query).fetchone()[0])
+def _is_sound(database: sqlite3.Connection, path: Path) -> bool:
+    """Makes the table in a new file, and refuses a file that is not ours."""
 
-    # SQLite takes a file of one byte for an empty database, and would overwrite it.
-    if ask("SELECT count(*) FROM sqlite_master") == 0 and path.stat().st_size != 1:
+    def ask(query: str) -> Any:
+        return database.execute(query).fetchone()[0]
+
+    if path.stat().st_size == 0:
         database.executescript(
             f"""BEGIN IMMEDIATE;
             PRAGMA application_id = {_APPLICATION_ID};
@@ -103,7 +126,24 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
             );
             COMMIT;"""
         )
+    database.execute("PRAGMA writable_schema = ON")  # or a file that was cut short does not open
     if ask("PRAGMA application_id") != _APPLICATION_ID:
         raise sqlite3.DatabaseError("it belongs to another program")
     if (version := ask("PRAGMA user_version")) > _VERSION:
         raise sqlite3.DatabaseError(f"its format is version {version}, so upgrade spca_sdp")
+    try:
+        return bool(ask("PRAGMA integrity_check(1)") == "ok")
+    except sqlite3.OperationalError:  # such as a lock, which is no damage
+        raise
+    except sqlite3.DatabaseError:
+        return False
+
+
+def _readable_rows(database: sqlite3.Connection) -> set[tuple[Any, ...]]:
+    """The rows before the damage, and those after it."""
+    rows: set[tuple[Any, ...]] = set()
+    for order in ("ASC", "DESC"):
+        with suppress(sqlite3.DatabaseError):
+            query = f"SELECT trial, method, outcome FROM outcomes ORDER BY rowid {order}"
+            rows.update(database.execute(query))
+    return rows

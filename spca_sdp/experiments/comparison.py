@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from spca_sdp import metrics
 from spca_sdp._checks import check_k
+from spca_sdp._directions import read_truth
 from spca_sdp._typing import Floats
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance
-from spca_sdp.covariance.inputs import read_loadings
+from spca_sdp.covariance import CovarianceLike, as_covariance
 from spca_sdp.experiments.attempts import Attempt, Methods, attempt, labelled_methods
-from spca_sdp.results import Component, relative_gap
+from spca_sdp.experiments.outcomes import built_in_scores
+from spca_sdp.results import Component, Subspace, relative_gap
+
+_SCORES = ("error", "subspace_error", "support_recall", "exact_support")
 
 
 def compare(
@@ -30,10 +32,13 @@ def compare(
     k : int
     methods : list or mapping, optional
         Names, or a mapping from label to name or callable. A callable takes ``(cov, k)`` and
-        returns a `Component` or a vector. The default is "sdp", "l1", "diagonal_thresholding",
-        "covariance_thresholding", "truncated_power" and "dense"; "exact" runs on request.
-    truth : vector, optional
-        The true direction. It is rescaled to unit length.
+        returns a `Component`, a `Subspace`, a `Decomposition`, a vector or several rows. The
+        default is "sdp", "l1", "diagonal_thresholding", "covariance_thresholding",
+        "truncated_power" and "dense". On request there are "exact", "greedy", "pmd",
+        "elastic_net", "generalized_power" and "iterative_thresholding".
+    truth : vector, rows or result, optional
+        The true direction, rescaled to unit length. Given r of them, a method that finds one
+        component finds r by deflation, each with `k` non-zeros, and `subspace_error` is added.
     polish : bool
         Give every method's answer the same local search.
 
@@ -43,7 +48,7 @@ def compare(
         One row for each method, with `variance`, `gap`, `nonzeros`, `seconds`, `polished`,
         `status` and `component`, and given a truth `error`, `support_recall` and `exact_support`.
         `gap` is against the best bound that any method proved; it is NaN if none did, and for a
-        row with more than `k` non-zeros. `status` is "ok", or starts with "warning",
+        row that uses more than `k` features. `status` is "ok", or starts with "warning",
         "not converged" or "failed" and gives the reason. A method's warnings and exceptions go
         there and nowhere else.
 
@@ -56,40 +61,35 @@ def compare(
     """
     cov = as_covariance(cov)
     k, functions = check_k(k, cov.n_features), labelled_methods(methods)
-    direction = None if truth is None else _read_truth(truth, cov)
-    attempts = [attempt(function, cov, k, polish=polish) for function in functions.values()]
-    components = [result.component for result in attempts if result.component is not None]
-    # A bound for a larger k holds for this one too; a bound for a smaller k does not.
-    bounds = [pc.upper_bound for pc in components if pc.upper_bound is not None and pc.k >= k]
-    rows = [_row(result, k, min(bounds, default=None), direction) for result in attempts]
+    directions = None if truth is None else read_truth(truth, cov.n_features, cov.feature_names)
+    rank = 1 if directions is None else len(directions)
+    attempts = [attempt(method, cov, k, rank=rank, polish=polish) for method in functions.values()]
+    rows = [_row(one, _gap(one, attempts, k), directions) for one in attempts]
     index = pd.Index(list(functions), name="method", tupleize_cols=False)
     return pd.DataFrame(rows, index=index)
 
 
-def _read_truth(truth: Any, cov: Covariance) -> Floats:
-    vector = truth.loadings if isinstance(truth, Component) else truth
-    try:
-        return read_loadings(vector, cov.n_features, cov.feature_names)
-    except ValueError as error:
-        raise ValueError(f"truth is not a direction on this covariance: {error}") from None
+def _gap(own: Attempt, attempts: list[Attempt], k: int) -> float:
+    """A bound for a larger k holds for this one too, but only for as many directions."""
+    if own.result is None or own.nonzeros > k:
+        return math.nan
+    bounds = [
+        other.upper_bound
+        for other in attempts
+        if isinstance(other.result, Component | Subspace) and not math.isnan(other.upper_bound)
+        if other.result.k >= k and other.result.loadings.size == own.result.loadings.size
+    ]
+    return relative_gap(own.variance, min(bounds)) if bounds else math.nan
 
 
-def _row(result: Attempt, k: int, bound: float | None, truth: Floats | None) -> dict[str, Any]:
-    pc = result.component
-    row: dict[str, Any] = {
-        "variance": pc.variance if pc else math.nan,
-        "gap": math.nan,
-        "nonzeros": len(pc.support) if pc else 0,
-    }
-    if pc and bound is not None and len(pc.support) <= k:
-        row["gap"] = relative_gap(pc.variance, bound)
+def _row(one: Attempt, gap: float, truth: Floats | None) -> dict[str, Any]:
+    row: dict[str, Any] = {"variance": one.variance, "gap": gap, "nonzeros": one.nonzeros}
     if truth is not None:
-        row["error"] = metrics.error(pc, truth) if pc else math.nan
-        row["support_recall"] = metrics.support_recall(pc, truth) if pc else math.nan
-        row["exact_support"] = bool(pc and metrics.exact_support(pc, truth))
+        scores = built_in_scores(one.result, truth if len(truth) > 1 else truth[0])
+        row |= {name: scores[name] for name in _SCORES if name in scores}
     return row | {
-        "seconds": result.seconds,
-        "polished": bool(pc and pc.polished),
-        "status": result.status,
-        "component": pc,
+        "seconds": one.seconds,
+        "polished": one.polished,
+        "status": one.status,
+        "component": one.result,
     }

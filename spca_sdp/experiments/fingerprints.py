@@ -1,9 +1,9 @@
 """A digest of what a callable computes, which is the same in every process.
 
-`joblib.Memory` looks only at a function's own source, and pickles name a function without
-describing it. Both would take two closures, or a function whose helper changed, for the same.
-Here users' code is followed through everything that it refers to. An installed library is known by
-its name and version.
+`joblib.hash` knows a function only by its name. cloudpickle, on which Dask's `tokenize` rests, does
+the same for any function that can be imported, and for the others records the file and the line.
+Both would serve old rows after an edit to a user's module. Here users' code is followed through
+everything that it refers to. An installed library is known by its name and version.
 """
 
 import copyreg
@@ -12,8 +12,9 @@ import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
@@ -27,7 +28,7 @@ _LIBRARY_FOLDERS = (
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
-_NUMERICAL_LIBRARIES = ("numpy", "scipy", "cvxpy", "scs")
+_NUMERICAL_LIBRARIES = ("numpy", "scipy", "cvxpy", "scs", "scikit-learn")
 # What Python records about a class, which says nothing about what it does.
 _BOOKKEEPING = {
     "__dict__",
@@ -44,8 +45,14 @@ _BOOKKEEPING = {
 
 def fingerprint(value: Any) -> str:
     """Differs whenever the value, this package, Python or a numerical library does."""
-    versions = [_version(name) for name in _NUMERICAL_LIBRARIES]
-    return _Walk().digest((value, _package_source(), sys.version_info[:2], versions))
+    _installed_version.cache_clear()
+    versions = [_installed_version(name) for name in _NUMERICAL_LIBRARIES]
+    return digest((value, _package_source(), sys.version_info[:2], versions))
+
+
+def digest(value: Any) -> str:
+    """Differs whenever the value does, or a library that it names."""
+    return _Walk().digest(value)
 
 
 class _Walk:
@@ -163,8 +170,24 @@ def _is_library(module_name: Any) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
 
 
-def _version(module_name: str) -> str:
-    return str(getattr(sys.modules.get(module_name.partition(".")[0]), "__version__", ""))
+def _version(module_name: str) -> list[str]:
+    """Of a library that is loaded. Not every one has a `__version__`, nor an installer's record."""
+    package = module_name.partition(".")[0]
+    installed = [_installed_version(name) for name in _distributions().get(package, ())]
+    return [str(getattr(sys.modules.get(package), "__version__", "")), *sorted(installed)]
+
+
+@cache
+def _installed_version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
 
 
 @cache

@@ -1,40 +1,29 @@
-"""One draw of the spiked model: laying draws out on a grid, and scoring methods on one."""
+"""One trial: drawing a sample from the model, and scoring methods on it."""
 
-import hashlib
+import copy
 import inspect
-import itertools
-import math
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from spca_sdp import metrics
-from spca_sdp._checks import check_count, check_k, check_number
+from spca_sdp._directions import read_truth
 from spca_sdp._typing import Floats
-from spca_sdp.datasets import SpikedSample, spiked
-from spca_sdp.experiments.attempts import Attempt, attempt
+from spca_sdp.covariance import Covariance
+from spca_sdp.experiments.attempts import attempt, describe
+from spca_sdp.experiments.grids import Draw, Model, model_arguments
+from spca_sdp.experiments.outcomes import Metrics, Outcome, failure, outcome
 
-Grid: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
-Outcome: TypeAlias = dict[str, Any]
-
-_REQUIRED = ("n", "d", "s", "spike")
-_DEFAULTS = {"k": None, "noise": "gaussian", "loadings": "equal"}
-_MEASURES = (metrics.error, metrics.overlap, metrics.support_precision, metrics.support_recall)
-_SUCCESSES = (metrics.exact_support, metrics.signed_support, metrics.top_support)
-
-# CVXPY, warning filters and BLAS limits belong to the process, and a Dask worker has threads.
-_ONE_AT_A_TIME = threading.RLock()
+MODEL_FAILED = "the model gave no sample"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     """The settings of one draw. A sweep passes it to a method with a parameter named `trial`.
+
+    Every other key of the grid is an attribute too. With your own model, those below that the grid
+    does not have are None.
 
     Attributes
     ----------
@@ -45,13 +34,13 @@ class Trial:
     repeat : int
         Counts from 0 within one setting.
     seed : int
-        The `rng` with which `datasets.spiked` makes this draw.
+        The `rng` with which the model makes this draw.
     """
 
     n: int
     d: int
     s: int
-    spike: float
+    spike: float | tuple[float, ...]
     k: int
     noise: str
     loadings: str
@@ -59,78 +48,64 @@ class Trial:
     seed: int
 
 
-def lay_out(grid: Grid, repeats: int, root: int) -> list[Trial]:
-    """The trials of a grid. A draw depends on its own settings, and not on what else is there."""
-    trials = []
-    for setting in map(_checked, _settings(grid)):
-        drawn = [setting[name] for name in (*_REQUIRED, "noise", "loadings")]
-        for repeat in range(repeats):
-            digest = hashlib.sha256(repr([root, *drawn, repeat]).encode()).digest()
-            # 48 bits survive a float64 column, and a spreadsheet's 15 digits.
-            trials.append(Trial(**setting, repeat=repeat, seed=int.from_bytes(digest[:6])))
-    if not trials:
-        raise ValueError("grid is empty: it has no setting, or an empty list of values.")
-    return list(dict.fromkeys(trials))
+@dataclass(frozen=True)
+class Experiment:
+    """What all the trials of a sweep share."""
+
+    model: Model
+    methods: Mapping[str, Callable[..., Any]]
+    metrics: Metrics
+    polish: bool
+
+    def run(self, draw: Draw, labels: Iterable[str]) -> dict[str, Outcome]:
+        """Draw the sample once, and score each of these methods on it."""
+        try:
+            # A model that edits a setting in place must not change the next draw.
+            arguments = {name: _own(value) for name, value in model_arguments(draw.setting).items()}
+            cov, truth = _read_sample(self.model(rng=draw.seed, **arguments))
+        except Exception as error:
+            reason = f"{MODEL_FAILED}: {describe(error)}"
+            return {label: failure(reason, self.metrics) for label in labels}
+        outcomes, k, rank = {}, draw.setting["k"], len(np.atleast_2d(truth))
+        for label in labels:
+            method = self.methods[label]
+            options = {"trial": _trial(draw)} if _wants_trial(method) else {}
+            # Nor must a method that edits `cov.data` change what the next one sees.
+            own = replace(cov, data=copy.deepcopy(cov.data))
+            result = attempt(method, own, k, rank=rank, polish=self.polish, **options)
+            outcomes[label] = outcome(result, truth, self.metrics)
+        return outcomes
 
 
-def _settings(grid: Grid) -> Iterator[dict[str, Any]]:
-    for part in [grid] if isinstance(grid, Mapping) else grid:
-        if not isinstance(part, Mapping):
-            raise TypeError(f"grid must be a dict or a list of dicts, but it holds {part!r}.")
-        unknown = [name for name in part if name not in (*_REQUIRED, *_DEFAULTS)]
-        missing = [name for name in _REQUIRED if name not in part]
-        if unknown or missing:
-            fault = f"has the unknown keys {unknown}" if unknown else f"lacks {missing}"
-            raise ValueError(
-                f"grid {fault}. It needs n, d, s and spike, and may have k, noise and loadings."
-            )
-        axes = [[v] if isinstance(v, str) or not np.iterable(v) else v for v in part.values()]
-        for values in itertools.product(*axes):
-            yield _DEFAULTS | dict(zip(part, values, strict=True))
+def _own(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | list | dict) else value
 
 
-def _checked(setting: dict[str, Any]) -> dict[str, Any]:
-    d, s = check_count("d", setting["d"]), check_count("s", setting["s"])
-    if s > d:
-        raise ValueError(f"The grid has a setting with s={s} above d={d}.")
-    noise, loadings = str(setting["noise"]), str(setting["loadings"])
-    spiked(2, 1, 1, 0.0, noise=noise, loadings=loadings, rng=0)  # refuses unknown names
-    return {
-        "n": check_count("n", setting["n"], minimum=2),
-        "d": d,
-        "s": s,
-        "spike": check_number("spike", setting["spike"]),
-        "k": s if setting["k"] is None else check_k(setting["k"], d),
-        "noise": noise,
-        "loadings": loadings,
-    }
+def _read_sample(sample: Any) -> tuple[Covariance, Floats]:
+    """The covariance, and the truth at unit length: a vector or rows, as the model gave it."""
+    if hasattr(sample, "X") and hasattr(sample, "truth"):
+        X, truth = sample.X, sample.truth
+    elif isinstance(sample, tuple | list) and len(sample) == 2:
+        X, truth = sample
+    else:
+        raise TypeError(
+            "it must return (X, truth), or an object with .X and .truth, "
+            f"but gave a {type(sample).__name__}."
+        )
+    cov: Any = getattr(sample, "sample_covariance", None)
+    if cov is None:
+        cov = X if isinstance(X, Covariance) else Covariance.from_data(X)
+    elif not isinstance(cov, Covariance):
+        cov = Covariance.from_matrix(cov, n_samples=np.shape(X)[0])
+    rows = read_truth(truth, cov.n_features, cov.feature_names)
+    return cov, rows[0] if np.ndim(getattr(truth, "loadings", truth)) == 1 else rows
 
 
-def run_trial(
-    trial: Trial, methods: Mapping[str, Callable[..., Any]], polish: bool
-) -> tuple[Trial, dict[str, Outcome]]:
-    """Draw the sample once, and score each method on it."""
-    # One BLAS thread avoids oversubscription, and gives the same rounding for any n_jobs.
-    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1):
-        sample, outcomes = _draw(trial), {}
-        for label, method in methods.items():
-            # A method that edits `cov.data` in place must not change what the next one sees.
-            cov = replace(sample.sample_covariance, data=sample.X.copy())
-            options = {"trial": trial} if _wants_trial(method) else {}
-            result = attempt(method, cov, trial.k, polish=polish, **options)
-            outcomes[label] = _outcome(result, sample.truth)
-    return trial, outcomes
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> Any:
-    """Listing the libraries takes as long as a small solve, and only an import adds one."""
-    return ThreadpoolController()
-
-
-def _draw(trial: Trial) -> SpikedSample:
-    options: dict[str, Any] = {"noise": trial.noise, "loadings": trial.loadings, "rng": trial.seed}
-    return spiked(trial.n, trial.d, trial.s, trial.spike, **options)
+def _trial(draw: Draw) -> Trial:
+    named: dict[str, Any] = dict.fromkeys(field.name for field in fields(Trial))
+    trial = Trial(**named)
+    vars(trial).update(draw.columns)
+    return trial
 
 
 def _wants_trial(method: Callable[..., Any]) -> bool:
@@ -138,18 +113,3 @@ def _wants_trial(method: Callable[..., Any]) -> bool:
         return "trial" in inspect.signature(method).parameters
     except ValueError:  # compiled functions have no signature
         return False
-
-
-def _outcome(result: Attempt, truth: Floats) -> Outcome:
-    pc = result.component
-    return {
-        "status": result.status,
-        "converged": result.converged,
-        **{score.__name__: score(pc, truth) if pc else math.nan for score in _MEASURES},
-        **{score.__name__: result.converged and score(pc, truth) for score in _SUCCESSES},
-        "variance": pc.variance if pc else math.nan,
-        "upper_bound": math.nan if pc is None or pc.upper_bound is None else pc.upper_bound,
-        "nonzeros": len(pc.support) if pc else 0,
-        "polished": bool(pc and pc.polished),
-        "seconds": result.seconds,
-    }

@@ -1,0 +1,91 @@
+"""Running jobs on joblib's workers or on a Dask cluster, even if some jobs kill their worker."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+Key = TypeVar("Key")
+Jobs = Mapping[Key, Callable[[], Any]]
+
+# CVXPY and BLAS limits belong to the process, and a Dask worker has threads.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def run_jobs(jobs: Jobs[Key], n_jobs: int | None) -> Iterator[tuple[Key, Any]]:
+    """Each job's key and result, as it finishes.
+
+    The result is None if the job was lost with a worker. That need not be its own fault, which only
+    running it alone can tell.
+    """
+    backend = get_active_backend()[0]
+    if not backend.supports_return_generator:
+        raise ValueError(
+            f"joblib's {type(backend).__name__} cannot hand over results as they finish. "
+            "Use the backend 'loky' (the default), 'threading' or 'dask'."
+        )
+    keys = list(jobs)
+    calls = [partial(_call, place, jobs[key]) for place, key in enumerate(keys)]
+    results = _on_dask(backend, calls) if hasattr(backend, "client") else _on_joblib(n_jobs, calls)
+    for place, result in results:
+        yield keys[place], result
+
+
+def _call(place: int, job: Callable[[], Any]) -> tuple[int, Any]:
+    # One BLAS thread avoids oversubscription, and gives the same rounding for any n_jobs.
+    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1):
+        return place, job()
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Listing the libraries takes as long as a small solve, and only an import adds one."""
+    return ThreadpoolController()
+
+
+def _on_joblib(n_jobs: int | None, calls: list[Any]) -> Iterator[tuple[int, Any]]:
+    """One death breaks the whole pool, so a new pool takes the jobs that were not yet sent."""
+    waiting, sent = iter(enumerate(calls)), set()
+
+    def send() -> Iterator[Any]:
+        for place, call in waiting:
+            sent.add(place)
+            yield delayed(call)()
+
+    while True:
+        try:
+            for place, result in Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
+                send()
+            ):
+                sent.remove(place)
+                yield place, result
+            return
+        except BrokenProcessPool as error:
+            if type(error).__name__ != "TerminatedWorkerError":  # such as a job it cannot unpickle
+                raise
+        while sent:
+            yield sent.pop(), None
+
+
+def _on_dask(backend: Any, calls: list[Any]) -> Iterator[tuple[int, Any]]:
+    """Through the client itself, because joblib waits for ever on a job that Dask gave up."""
+    from distributed import KilledWorker, as_completed
+
+    backend.effective_n_jobs(-1)  # raises if no worker turns up
+    options = {"pure": False} | backend.submit_kwargs
+    places = {backend.client.submit(call, **options): place for place, call in enumerate(calls)}
+    try:
+        for future in as_completed(list(places), loop=backend.client.loop):
+            place = places.pop(future)
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield place, None
+    finally:
+        backend.client.cancel(list(places))
