@@ -16,9 +16,15 @@ from spca_sdp.analysis.variance import explained_variance
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance
 from spca_sdp.experiments.comparison import compare
+from spca_sdp.experiments.permutation import significance
 from spca_sdp.methods.baselines.covariance_thresholding import covariance_thresholding
 from spca_sdp.methods.baselines.dense import dense_pca
 from spca_sdp.methods.baselines.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.elastic_net import elastic_net
+from spca_sdp.methods.baselines.generalized_power import generalized_power
+from spca_sdp.methods.baselines.greedy import greedy
+from spca_sdp.methods.baselines.iterative_thresholding import iterative_thresholding
+from spca_sdp.methods.baselines.pmd import pmd
 from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import certify, exact_pca
 from spca_sdp.methods.l1 import l1_pca
@@ -53,6 +59,7 @@ __all__ = [
     "datasets",
     "dense_pca",
     "diagonal_thresholding",
+    "elastic_net",
     "exact_pca",
     "experiments",
     "explained_variance",
@@ -61,16 +68,21 @@ __all__ = [
     "formulate",
     "formulate_l1",
     "formulate_weighted",
+    "generalized_power",
+    "greedy",
+    "iterative_thresholding",
     "l1_pca",
     "load",
     "metrics",
     "plots",
+    "pmd",
     "polish",
     "relax",
     "save",
     "sdp_pca",
     "sdp_subspace",
     "selection_frequency",
+    "significance",
     "sparse_components",
     "sparsity_path",
     "theory",

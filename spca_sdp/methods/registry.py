@@ -15,6 +15,11 @@ from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.methods.baselines.covariance_thresholding import covariance_thresholding
 from spca_sdp.methods.baselines.dense import dense_pca
 from spca_sdp.methods.baselines.diagonal_thresholding import diagonal_thresholding
+from spca_sdp.methods.baselines.elastic_net import elastic_net
+from spca_sdp.methods.baselines.generalized_power import generalized_power
+from spca_sdp.methods.baselines.greedy import greedy
+from spca_sdp.methods.baselines.iterative_thresholding import iterative_thresholding
+from spca_sdp.methods.baselines.pmd import pmd
 from spca_sdp.methods.baselines.truncated_power import truncated_power
 from spca_sdp.methods.exact import exact_pca
 from spca_sdp.methods.l1 import l1_pca
@@ -51,6 +56,11 @@ METHODS = {
         Entry("truncated_power", truncated_power, by_default=True),
         Entry("dense", dense_pca, uses_k=False, by_default=True),
         Entry("exact", exact_pca),
+        Entry("elastic_net", elastic_net),
+        Entry("generalized_power", generalized_power),
+        Entry("greedy", greedy),
+        Entry("iterative_thresholding", iterative_thresholding),
+        Entry("pmd", pmd),
     )
 }
 
