@@ -7,17 +7,20 @@ from typing import Any
 from matplotlib.figure import Figure
 
 
-def parse_options(description: str | None, *, sweeps: bool = False) -> argparse.Namespace:
+def parse_options(
+    description: str | None, *, sweeps: bool = False, workers: bool = False
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--size",
         choices=["tiny", "quick", "full"],
         default="quick",
-        help="quick, the default, takes under a minute on two cores; tiny is for the tests",
+        help="quick, the default, draws the gallery's figure; tiny is for the tests",
     )
     parser.add_argument("--output", type=Path, default=Path("output"), help="folder for figures")
-    if sweeps:
+    if sweeps or workers:
         parser.add_argument("--jobs", type=int, default=-1, help="workers; by default all cores")
+    if sweeps:
         parser.add_argument("--checkpoint", type=Path, help="a file from which to resume")
     return parser.parse_args()
 

@@ -1,44 +1,56 @@
-"""Diagonal thresholding needs about s^2 log(d - s) samples, and the SDP about s log(d - s).
+"""Do the curves line up in n / (k^2 log(d - k)), or in n / (k log(d - k))?
 
-The rescaled sample sizes are those of Amini and Wainwright (2009).
+Amini and Wainwright (2009) give the first scale for diagonal thresholding and, as long as its
+solution has rank one, the second for the SDP. Each method is drawn against both.
 """
 
 import math
 
 import numpy as np
+import pandas as pd
 from gallery import parse_options, save, sweep_options
 from matplotlib.figure import Figure
 
 from spca_sdp import plots
 from spca_sdp.experiments import sweep
 
-SIZES = {  # (d, s) pairs, sample sizes for each, repeats
-    "tiny": ([(15, 3), (20, 4)], 2, 2),
-    "quick": ([(50, 4), (100, 6), (200, 9)], 8, 40),
-    "full": ([(100, 4), (300, 8), (900, 12)], 12, 200),
+SIZES = {  # values of d, sample sizes for each, repeats
+    "tiny": ([16, 36], 2, 2),
+    "quick": ([100, 200, 400, 800], 7, 30),
+    "full": ([100, 200, 400, 800, 1600], 11, 200),
 }
 SPIKE = 3.0
-PANELS = [("diagonal_thresholding", 2, "n / (s² log(d - s))"), ("sdp", 1, "n / (s log(d - s))")]
+AXES = {2: "n / (k² log(d - k))", 1: "n / (k log(d - k))"}
+METHODS = {"diagonal_thresholding": (2, 0.75, 5.25), "sdp": (1, 1.0, 3.0)}  # power of k, range
+
+
+def halfway(rows: pd.DataFrame, axis: str) -> float:
+    """Where the share of successes first reaches a half, by interpolation."""
+    shares = rows.groupby(axis)["signed_support"].mean().cummax()
+    return float(np.interp(0.5, shares, shares.index, left=math.nan, right=math.nan))
 
 
 def main() -> None:
     options = parse_options(__doc__, sweeps=True)
-    shapes, count, repeats = SIZES[options.size]
-    figure = Figure(figsize=(9.5, 3.8), layout="constrained")
-    for ax, (method, power, axis) in zip(figure.subplots(1, 2, sharey=True), PANELS, strict=True):
-        ratios = np.linspace(0.75, 5, count) / power
+    widths, count, repeats = SIZES[options.size]
+    shapes = [(d, round(math.sqrt(d) / 2)) for d in widths]
+    figure = Figure(figsize=(9.5, 6.5), layout="constrained")
+    for row, method in zip(figure.subplots(2, 2, sharey=True), METHODS, strict=True):
+        power, *ends = METHODS[method]
+        ratios = np.linspace(*ends, count)
         grid = [
-            {"n": (ratios * s**power * math.log(d - s)).round(), "d": d, "s": s, "spike": SPIKE}
-            for d, s in shapes
+            {"n": (ratios * k**power * math.log(d - k)).round(), "d": d, "s": k, "spike": SPIKE}
+            for d, k in shapes
         ]
         table = sweep(grid, methods=[method], repeats=repeats, **sweep_options(options))
-        table[axis] = table["n"] / (table["s"] ** power * np.log(table["d"] - table["s"]))
-        plots.recovery(table, axis, y="signed_support", by=["d", "s"], ax=ax).set_title(method)
+        for ax, (power, axis) in zip(row, AXES.items(), strict=True):
+            table[axis] = table["n"] / (table["k"] ** power * np.log(table["d"] - table["k"]))
+            plots.recovery(table, axis, y="signed_support", by=["d", "k"], ax=ax).set_title(method)
 
-        shares = table.groupby(["d", "s", "n"], as_index=False)["signed_support"].mean()
-        enough = shares[shares["signed_support"] >= 0.5].groupby(["d", "s"], as_index=False)["n"]
-        print(f"{method}: the least n tried that recovers half of the signed supports")
-        print(enough.min().to_string(index=False))
+        print(f"{method}: where half of the signed supports are recovered")
+        for (d, k), rows in table.groupby(["d", "k"]):
+            found = [f"{axis} = {halfway(rows, axis):.3g}" for axis in ("n", *AXES.values())]
+            print(f"  d = {d}, k = {k}:", ", ".join(found))
     save(figure, options.output, "sample_complexity")
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SWEEPS = ["dense_pca_limit", "l1_rate", "sample_complexity", "sparsity_limit"]
+SWEEPS = ["dense_pca_limit", "l1_rate", "sample_complexity", "sparsity_limit", "own_idea"]
+SWEEPS += ["level_and_power"]
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """Running jobs on joblib's workers or on a Dask cluster, even if some jobs kill their worker."""
 
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import lru_cache, partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -16,6 +19,7 @@ Jobs = Mapping[Key, Callable[[], Any]]
 
 # CVXPY and BLAS limits belong to the process, and a Dask worker has threads.
 _ONE_AT_A_TIME = threading.RLock()
+_RESTART_SECONDS = 60
 
 
 def run_jobs(jobs: Jobs[Key], n_jobs: int | None) -> Iterator[tuple[Key, Any]]:
@@ -60,9 +64,8 @@ def _on_joblib(n_jobs: int | None, calls: list[Any]) -> Iterator[tuple[int, Any]
 
     while True:
         try:
-            for place, result in Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
-                send()
-            ):
+            pool = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+            for place, result in pool(send()):
                 sent.remove(place)
                 yield place, result
             return
@@ -75,17 +78,32 @@ def _on_joblib(n_jobs: int | None, calls: list[Any]) -> Iterator[tuple[int, Any]
 
 def _on_dask(backend: Any, calls: list[Any]) -> Iterator[tuple[int, Any]]:
     """Through the client itself, because joblib waits for ever on a job that Dask gave up."""
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
-    backend.effective_n_jobs(-1)  # raises if no worker turns up
-    options = {"pure": False} | backend.submit_kwargs
-    places = {backend.client.submit(call, **options): place for place, call in enumerate(calls)}
+    client, options = backend.client, {"pure": False} | backend.submit_kwargs
+    places = {client.submit(call, **options): place for place, call in enumerate(calls)}
+    finished: SimpleQueue[Any] = SimpleQueue()
+    for future in places:
+        future.add_done_callback(finished.put)
     try:
-        for future in as_completed(list(places), loop=backend.client.loop):
-            place = places.pop(future)
+        while places:
+            place = places.pop(future := _next_finished(finished, backend))
             try:
                 yield future.result()
             except KilledWorker:
                 yield place, None
     finally:
-        backend.client.cancel(list(places))
+        client.cancel(list(places))
+
+
+def _next_finished(finished: SimpleQueue[Any], backend: Any) -> Any:
+    """Waits as long as the cluster has a worker, or may soon have one again."""
+    patience, alone = max(backend.wait_for_workers_timeout or math.inf, _RESTART_SECONDS), 0
+    while alone < patience:
+        with suppress(Empty):
+            return finished.get(timeout=1)
+        alone = 0 if backend.client.nthreads() else alone + 1
+    raise TimeoutError(
+        f"The Dask cluster has had no worker for {patience:g} seconds. Let its nannies restart "
+        "workers that die, or raise wait_for_workers_timeout in joblib.parallel_config."
+    )

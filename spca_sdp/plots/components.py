@@ -93,7 +93,7 @@ def _name_largest(ax: Axes, rows: Floats, names: Names) -> None:
         ax.annotate(
             label,
             (features[place], tips[features[place]]),
-            ((place + 0.5) / len(features), 1.02),
+            ((place + 0.5) / len(features), 0.67),
             textcoords="axes fraction",
             arrowprops=line,
             rotation=90,
@@ -102,6 +102,8 @@ def _name_largest(ax: Axes, rows: Floats, names: Names) -> None:
             fontsize="small",
         )
     ax.plot(features, tips[features], ".", color="0.3", markersize=4)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / 0.62)
 
 
 def heatmap(
