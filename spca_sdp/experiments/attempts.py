@@ -12,7 +12,8 @@ from cvxpy import SolverError
 
 from spca_sdp._directions import read_directions
 from spca_sdp._reporting import ConvergenceWarning, collected, foreign_warnings
-from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.components import sparse_components
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.variance import explained_variance
 from spca_sdp.covariance import Covariance
 from spca_sdp.methods.registry import METHODS, Method, resolve, run_method
@@ -127,8 +128,8 @@ def _variance_and_bound(result: Result, cov: Covariance) -> tuple[float, float]:
         return result.variance, math.nan if result.upper_bound is None else result.upper_bound
     # It may have been made on other data. A decomposition's bounds are not for its total.
     variance = float(explained_variance(cov, result.loadings)["variance"].sum())
-    proof = result.certificate if isinstance(result, Subspace) else None
-    return variance, proof.bound if proof and proof.verify(cov) else math.nan
+    bound = result.upper_bound if isinstance(result, Subspace) and result.verify(cov) else None
+    return variance, math.nan if bound is None else bound
 
 
 def _parts(result: Result | None) -> Any:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from spca_sdp._checks import check_k
@@ -11,6 +12,7 @@ from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance
 from spca_sdp.experiments.attempts import Attempt, Methods, attempt, labelled_methods
 from spca_sdp.experiments.outcomes import built_in_scores
+from spca_sdp.problem import Problem
 from spca_sdp.results import Component, Subspace, relative_gap
 
 _SCORES = ("error", "subspace_error", "support_recall", "exact_support")
@@ -73,11 +75,12 @@ def _gap(own: Attempt, attempts: list[Attempt], k: int) -> float:
     """A bound for a larger k holds for this one too, but only for as many directions."""
     if own.result is None or own.nonzeros > k:
         return math.nan
+    rank, size = np.atleast_2d(own.result.loadings).shape
     bounds = [
         other.upper_bound
         for other in attempts
         if isinstance(other.result, Component | Subspace) and not math.isnan(other.upper_bound)
-        if other.result.k >= k and other.result.loadings.size == own.result.loadings.size
+        if other.result._problem.covers(Problem(size, k, rank))
     ]
     return relative_gap(own.variance, min(bounds)) if bounds else math.nan
 

@@ -11,7 +11,7 @@ from spca_sdp._checks import check_count
 from spca_sdp._directions import matched, read_directions, read_truth
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats
-from spca_sdp.analysis.components import Decomposition
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.variance import component_labels
 from spca_sdp.covariance.inputs import Names, read_symmetric
 from spca_sdp.plots._axes import (

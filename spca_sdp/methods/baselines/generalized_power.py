@@ -8,9 +8,9 @@ from spca_sdp._checks import check_number
 from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import refit
 from spca_sdp.methods.baselines import iteration
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import refit
 
 
 def generalized_power(

@@ -4,9 +4,9 @@ import numpy as np
 
 from spca_sdp._checks import check_k
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import refit
 from spca_sdp.methods.baselines.iteration import largest_variance
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import refit
 
 
 def greedy(cov: CovarianceLike, k: int) -> Component:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spca_sdp._budget import StopReason
 from spca_sdp._checks import check_k
 from spca_sdp._linalg import largest, soft_threshold
 from spca_sdp._reporting import ConvergenceWarning, warn
@@ -122,6 +123,7 @@ def component(cov: Covariance, found: Iterate, k: int | None, parameter: str) ->
         warn("The iteration was still moving at its last step.", ConvergenceWarning)
     elif not len(support) and operator_of(cov).diagonal.any():
         warn(f"No loading survives, so all are zero. Lower {parameter}, or give k instead.")
+    reason = StopReason.CONVERGED if found.settled else StopReason.WORK_LIMIT
     return Component._on_support(
-        cov, support, found.vector[support], k=k or max(len(support), 1), converged=found.settled
+        cov, support, found.vector[support], k=k or max(len(support), 1), stop_reason=reason
     )

@@ -8,10 +8,10 @@ from spca_sdp._checks import check_number
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.fit import refit
 from spca_sdp.methods.baselines import iteration
 from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import refit
 
 _GAMMA = 1.5
 
