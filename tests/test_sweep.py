@@ -142,6 +142,8 @@ def test_the_same_call_runs_on_a_dask_cluster(tmp_path):
     scheduler = {"dashboard": False, "allowed_failures": 0}
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with (
+        # On a busy machine a worker takes longer to restart than Dask would wait.
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "300s"}),
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
         ) as cluster,

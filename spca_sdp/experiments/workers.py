@@ -83,15 +83,22 @@ def _on_dask(backend: Any, calls: list[Any]) -> Iterator[tuple[int, Any]]:
     client, options = backend.client, {"pure": False} | backend.submit_kwargs
     places = {client.submit(call, **options): place for place, call in enumerate(calls)}
     finished: SimpleQueue[Any] = SimpleQueue()
+
+    def fetch(future: Any) -> None:
+        # In the client's own thread, since a result that died with its worker is waited for again.
+        try:
+            finished.put((future, future.result()[1]))
+        except BaseException as error:
+            finished.put((future, None if isinstance(error, KilledWorker) else error))
+
     for future in places:
-        future.add_done_callback(finished.put)
+        future.add_done_callback(fetch)
     try:
         while places:
-            place = places.pop(future := _next_finished(finished, backend))
-            try:
-                yield future.result()
-            except KilledWorker:
-                yield place, None
+            future, result = _next_finished(finished, backend)
+            if isinstance(result, BaseException):
+                raise result
+            yield places.pop(future), result
     finally:
         client.cancel(list(places))
 
