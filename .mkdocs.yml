@@ -12,6 +12,7 @@ nav:
   - Quick start: index.md
   - Using it:
       - Choosing a method: methods.md
+      - Data as it comes: data.md
       - A whole analysis: analysis.md
       - The command line: cli.md
       - Experiments: experiments.md
