@@ -140,11 +140,13 @@ class Component(_Loadings):
             **(cls._ending(stop_reason) | fields),
         )
 
-    def _require(self, operator: Operator) -> None:
+    def _require(self, operator: Operator, *, bounded: bool = True) -> None:
         rows = door.array(self.loadings, (operator.size,))[None]
         variances = np.array([door.number(self.variance, -HUGE, HUGE)])
-        require_answer(operator, self._problem, rows, variances, self.upper_bound)
-        require_bound(operator, self._problem, self.upper_bound, self.certificate)
+        bound = self.upper_bound if bounded else HUGE
+        require_answer(operator, self._problem, rows, variances, bound)
+        if bounded:
+            require_bound(operator, self._problem, bound, self.certificate)
 
     def _evidence_on(self, cov: Covariance, problem: Problem) -> Certificate | None:
         """The certificate, if it bounds this problem on this covariance."""

@@ -9,11 +9,17 @@ import pandas as pd
 from spca_sdp._budget import StopReason
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.variance import component_labels, variance_table
-from spca_sdp.certificates import door
-from spca_sdp.certificates.answers import require_names, require_stable_deflation
+from spca_sdp.certificates import Certificate, door
+from spca_sdp.certificates.answers import (
+    require_bound,
+    require_names,
+    require_span,
+    require_stable_deflation,
+)
 from spca_sdp.certificates.certificate import HUGE, passes
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.results import Component
+from spca_sdp.problem import Problem
+from spca_sdp.results import Component, relative_gap
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +31,34 @@ class Decomposition:
     components before it, no vector with k non-zeros adds more. The bounds do not add up to one on
     the total: other early components would leave another problem.
 
+    Orthogonal components were chosen together instead. Their variances are adjusted too, but they
+    have no bounds of their own: `span_bound` is for all of them at once.
+
     Attributes
     ----------
     components : tuple of Component
     total_variance : float
         The trace of S.
+    span_variance : float or None
+        For orthogonal components, the sum of their plain variances: trace(L S L').
+    span_bound : float or None
+        No orthonormal vectors with these `k` have a larger `span_variance`.
+    span_certificate : Certificate or None
+        The evidence for `span_bound`.
     """
 
     components: tuple[Component, ...]
     total_variance: float
+    span_variance: float | None = None
+    span_bound: float | None = None
+    span_certificate: Certificate | None = None
+
+    @property
+    def span_gap(self) -> float | None:
+        """``1 - span_variance / span_bound``, for orthogonal components."""
+        if self.span_variance is None or self.span_bound is None:
+            return None
+        return relative_gap(self.span_variance, self.span_bound)
 
     @property
     def loadings(self) -> Floats:
@@ -63,7 +88,11 @@ class Decomposition:
         return next((pc.stop_reason for pc in self if not pc.converged), StopReason.CONVERGED)
 
     def verify(self, cov: CovarianceLike) -> bool:
-        """Check the total, and each component as `Component.verify` does, on its own problem."""
+        """Check the total, and each component as `Component.verify` does, on its own problem.
+
+        Orthogonal components must be orthonormal, and `span_bound` must be proved for their `k`.
+        They need no bounds of their own.
+        """
         whole = as_covariance(cov)
         return passes(lambda: self._require(whole))
 
@@ -72,24 +101,38 @@ class Decomposition:
         error = door.number(self.total_variance, -HUGE, HUGE) - variances.sum()
         door.require(abs(error) <= 1e-9 * np.abs(variances).sum())
         door.require(type(self.components) in (tuple, list) and len(self) > 0)
+        spanned = (self.span_variance, self.span_bound, self.span_certificate) != (None,) * 3
+        if spanned:
+            operator, ks = operator_of(remaining), [component.k for component in self]
+            problem = Problem.orthogonal(operator.size, ks)
+            require_span(operator, problem, self.loadings, self.span_variance, self.span_bound)
+            require_bound(operator, problem, self.span_bound, self.span_certificate)
         names, previous = remaining.feature_names, None
         for component in self:
             require_names(component.feature_names, names)
+            unbounded = spanned and component.upper_bound is None and component.certificate is None
+            bound = HUGE if unbounded else door.number(component.upper_bound, -HUGE, HUGE)
             if previous is not None and previous.loadings.any():
-                bound = door.number(component.upper_bound, -HUGE, HUGE)
                 require_stable_deflation(operator_of(remaining), previous.loadings, bound)
                 remaining = without(remaining, previous)
-            Component._require(previous := component, operator_of(remaining))
+            Component._require(previous := component, operator_of(remaining), bounded=not unbounded)
 
     def summary(self) -> pd.DataFrame:
-        """One row for each component. `bound_for` names the problem that its bound is for."""
+        """One row for each component. `bound_for` names the problem that its bound is for.
+
+        For orthogonal components, the three figures of the span stand in place of the bounds.
+        """
         table = variance_table(self.variances, self.total_variance)
         table.insert(0, "k", [component.k for component in self])
         table.insert(1, "nonzeros", [len(component.support) for component in self])
-        for name in ("upper_bound", "gap"):
-            table[name] = np.array([getattr(component, name) for component in self], dtype=float)
-        problems = ["S", "S after PC1", *(f"S after PC1-PC{i}" for i in range(2, len(self)))]
-        table["bound_for"] = problems[: len(self)]
+        if self.span_bound is None:
+            for name in ("upper_bound", "gap"):
+                table[name] = np.array([getattr(pc, name) for pc in self], dtype=float)
+            problems = ["S", "S after PC1", *(f"S after PC1-PC{i}" for i in range(2, len(self)))]
+            table["bound_for"] = problems[: len(self)]
+        else:
+            for name in ("span_variance", "span_bound", "span_gap"):
+                table[name] = getattr(self, name)
         for name in ("polished", "converged"):
             table[name] = [getattr(component, name) for component in self]
         return table
@@ -110,7 +153,13 @@ class Decomposition:
 
     def __repr__(self) -> str:
         shown = ["k", "variance", "ratio", "upper_bound", "gap", "bound_for"]
-        return self.summary()[shown].to_string(float_format="{:.4g}".format, na_rep="-")
+        table = self.summary().filter(shown).to_string(float_format="{:.4g}".format, na_rep="-")
+        if self.span_bound is None:
+            return table
+        return (
+            f"{table}\nOrthogonal: span_variance={self.span_variance:.6g}, "
+            f"span_bound={self.span_bound:.6g}, span_gap={self.span_gap:.2%}"
+        )
 
 
 def without(cov: Covariance, component: Component) -> Covariance:

@@ -34,6 +34,20 @@ def require_answer(
     require(variances.sum() <= door.number(bound, -HUGE, HUGE))
 
 
+def require_span(
+    operator: Operator, problem: Problem, loadings: Any, variance: Any, bound: Any
+) -> None:
+    """The rows are feasible, with this total variance, which is within `bound`."""
+    problem = admitted_problem(problem, operator.size)
+    rows = door.array(loadings, (problem.rank, operator.size))
+    require(problem.admits(rows))
+    require(door.number(variance, -HUGE, HUGE) <= door.number(bound, -HUGE, HUGE))
+    support = np.flatnonzero(rows.any(axis=0))
+    measured = np.array([operator.variance(support, row[support]) for row in rows])
+    noise = 8 * np.sum((np.abs(rows) @ np.sqrt(operator.rounding)) ** 2)
+    require(abs(measured.sum() - variance / operator.unit) <= 1e-9 * np.abs(measured).sum() + noise)
+
+
 def require_names(stated: Names, actual: Names) -> None:
     """No name stands for one feature in the result, and for another in the covariance."""
     if stated is not None and actual is not None:
@@ -55,7 +69,7 @@ def require_stable_deflation(operator: Operator, loadings: Floats, next_bound: f
     product, noise = operator.combine(support, x), (np.abs(x) @ operator.rounding[support] ** 0.5)
     if (variance := x @ product[support]) > 2 * noise**2:  # `deflate` ignores one below twice this
         error = (noise * np.abs(product).max() / variance) ** 2
-        scale = min(abs(next_bound) / operator.unit, operator.envelope.max() ** 2)
+        scale = min(abs(next_bound) / operator.unit, float(operator.envelope.max() ** 2))
         require(error <= 16 * noise**2 + 1e-9 * scale)
 
 

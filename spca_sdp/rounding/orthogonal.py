@@ -34,7 +34,9 @@ class Frame:
     @classmethod
     def of(cls, operator: Operator, features: Indices, rows: Floats) -> "Frame":
         used = np.flatnonzero(rows.any(axis=0))
-        return cls(features[used], rows[:, used], operator.variance(features[used], rows[:, used].T))
+        return cls(
+            features[used], rows[:, used], operator.variance(features[used], rows[:, used].T)
+        )
 
     def on(self, features: Indices) -> Floats:
         """The rows on features that include its own."""
@@ -73,7 +75,9 @@ def improved(
         return frame
     pool = _pool(operator, ks, frame, hints)
     part = operator.take(pool)
-    scale = max(np.abs(part.diagonal).max(), abs(frame.variance) * operator.unit / part.unit / len(ks))
+    scale = max(
+        np.abs(part.diagonal).max(), abs(frame.variance) * operator.unit / part.unit / len(ks)
+    )
     shift = psd_shift(part)
     multiply = _multiplier(part, shift, scale + shift + 1e-100)
     runs = int(np.clip(_LOADINGS // (len(ks) * len(pool)), 2, _MOST_RUNS))
