@@ -16,6 +16,7 @@ from spca_sdp._checks import check_number
 from spca_sdp._reporting import ConvergenceWarning, progress_bar, warn
 
 FLOPS = 3e10  # a cautious rate, used only to skip a step that cannot be cut short and would overrun
+WORK = 50.0  # what a call may spend unless it is given a `tol`
 OVERTIME = 0.3  # seconds past the limit in which what has been found may still be put to use
 
 
@@ -42,6 +43,11 @@ class Stop(NamedTuple):
 
 CONVERGED = Stop(StopReason.CONVERGED, "")
 OUT_OF_TIME = Stop(StopReason.TIME_LIMIT, "the time limit ran out. Raise time_limit, or raise tol")
+OUT_OF_WORK = Stop(
+    StopReason.WORK_LIMIT,
+    "the default budget of work is used up. To go on, give tol, which lifts that budget, and "
+    "perhaps a time_limit",
+)
 
 
 class ExhaustedError(Exception):
@@ -49,9 +55,16 @@ class ExhaustedError(Exception):
 
 
 class Budget:
-    """Counts down `time_limit` seconds. With a `description`, it shows progress on long work."""
+    """Counts down `time_limit` seconds, and `work`. With a `description`, it shows progress.
 
-    def __init__(self, time_limit: float | None = None, description: str = "") -> None:
+    Work is counted rather than timed, so that results repeat. Its unit is about one `eigh` of a
+    1000 x 1000 matrix. Only the rounds of a relaxation spend it, and ask how much is left.
+    """
+
+    def __init__(
+        self, time_limit: float | None = None, description: str = "", work: float = math.inf
+    ) -> None:
+        self.work = work
         unlimited = time_limit is None or time_limit == math.inf
         seconds = math.inf if unlimited else check_number("time_limit", time_limit)
         self._end = time.perf_counter() + seconds
@@ -90,6 +103,14 @@ def expired() -> bool:
 
 def seconds_left() -> float:
     return max(_CURRENT.get().remaining, 0.0)
+
+
+def spend(work: float) -> float:
+    """Count this work as done, and return how much is left."""
+    budget = _CURRENT.get()
+    if budget.work < math.inf:
+        budget.work -= work
+    return budget.work
 
 
 def require(seconds: float = 0.0) -> None:

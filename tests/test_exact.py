@@ -70,9 +70,9 @@ def test_a_best_support_outside_the_first_working_set(seed, monkeypatch, either_
     S, hidden = hidden_block(np.random.default_rng(seed), decoys=80)
     decoy = np.argsort(-S.diagonal())[:3]
     # Deny the search the basic SDP's answer, so that it has to find the block by itself.
+    monkeypatch.setattr("spca_sdp.relaxation.basic.find_start", lambda op, *_: refit(op, decoy))
     monkeypatch.setattr(
-        "spca_sdp.methods.exact.round_relaxation",
-        lambda solver, *_, **__: refit(solver.operator, decoy),
+        "spca_sdp.methods.sdp.round_relaxation", lambda sdp, *_, **__: refit(sdp.operator, decoy)
     )
     component = exact_pca(S, 3)
     assert list(component.support) == list(hidden)

@@ -33,7 +33,10 @@ def test_every_name_takes_the_same_arguments():
         positional = [p for p in before if p[1].startswith("POSITIONAL")]
         assert now[: len(positional)] == positional, name
         defaults = {p[0]: p[2] for p in now}
-        assert all(default in (None, defaults[key]) for key, _, default in before), name
+        # A default may give way to None, which leaves the choice to the call.
+        assert all(
+            old in (None, defaults[key]) or defaults[key] == "None" for key, _, old in before
+        ), name
         added = [p for p in now if p[0] not in [old[0] for old in before]]
         assert all(default is not None or "VAR" in kind for _, kind, default in added), name
 

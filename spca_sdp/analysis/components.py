@@ -1,26 +1,33 @@
 """Several components, each found on what the earlier ones leave."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import StopReason
+from spca_sdp._budget import WORK, ExhaustedError, StopReason, expired, seconds_left
 from spca_sdp._checks import check_count, check_flag, check_k
 from spca_sdp._reporting import warn
-from spca_sdp.analysis.decomposition import Decomposition, without  # old pickles look here
+from spca_sdp._threads import blas_threads
+from spca_sdp.analysis.chain import Chain, Link, improved, used_up
+from spca_sdp.analysis.decomposition import Decomposition  # old pickles look here
 from spca_sdp.analysis.path import listed
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.entry_cache import EntryCache, SharedPass
 from spca_sdp.covariance.spectrum import leading_eigenpairs
-from spca_sdp.methods.registry import Method, resolve, run_method
+from spca_sdp.covariance.tiles import hold_products
+from spca_sdp.methods.registry import Entry, Method, resolve, run_method
 from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 
-_ROUNDING_MARGIN = 16  # deflation magnifies the rounding that was in S from the start
+_MAX_CHAIN_BYTES = 2**30  # solving together keeps every deflated S at once
+_HELD_FOR_VECTORS, _HELD_FOR_PROOFS = 1000, 3000  # features whose products are kept, if sparse
 
 
 def sparse_components(
@@ -54,8 +61,9 @@ def sparse_components(
         Whether local search improves each component before the deflation. By default "sdp" is
         polished, as in `sdp_pca`, and every other method's answer is kept as it is.
     **options
-        Passed to the method. A `time_limit` is for all the components together. Any that it
-        leaves no time to start have all-zero loadings and ``converged=False``.
+        Passed to the method. A `time_limit` is for all the components together. With "sdp" and
+        "exact", each gets a vector and a cheap bound first, and then the widest gap is narrowed.
+        Any that there is no time to start have all-zero loadings and ``converged=False``.
 
     Examples
     --------
@@ -67,40 +75,83 @@ def sparse_components(
     >>> result[1].certificate.verify(result.deflated(cov, 1))
     True
     """
-    remaining = cov = as_covariance(cov)
-    ks = _sparsities(k, n_components, cov.n_features)
-    components: list[Component] = []
+    cov, entry = as_covariance(cov), resolve(method)
+    ks, polish = _sparsities(k, n_components, cov.n_features), polishes(method, polish)
+    entry.check(options)
     with Repeats(len(ks), "components", options) as shares:
-        for sparsity, share in zip(ks, shares, strict=True):
-            if components and _used_up(remaining):
-                break
-            component = run_method(
-                method, remaining, sparsity, polish=polishes(method, polish), **share
-            )
-            component = _unit_length(component, remaining)
-            following = without(remaining, component)
-            if operator_of(following) is operator_of(remaining):  # it explained nothing
-                break
-            components.append(component)
-            remaining = following
-            if (found := len(components)) < len(ks) and shares.overdue():
-                shares.cut_short(f"{found} of {len(ks)} components, and the others are all zero")
-                components += [
-                    _empty(remaining, rest, StopReason.TIME_LIMIT) for rest in ks[found:]
-                ]
-                break
-    if (found := len(components)) < len(ks):
-        cause, reason = "No variance is left", StopReason.CONVERGED
-        if not _used_up(remaining):
-            cause, reason = "The method found no variance", StopReason.STALLED
-            if leading_eigenpairs(operator_of(remaining))[0][0] <= 1e-12:
-                cause = "S has no positive variance in any direction"
-        warn(
-            f"{cause} after {found} of {len(ks)} components. "
-            "The others have all-zero loadings and variance 0."
-        )
-        components += [_empty(remaining, sparsity, reason) for sparsity in ks[found:]]
+        if entry.solve and len(ks) * operator_of(cov).deflation_bytes < _MAX_CHAIN_BYTES:
+            chain = _together(cov, ks, entry, shares, {"polish": polish, **options})
+        else:
+            chain = _one_by_one(cov, ks, entry, shares, polish)
+        components, reason = [link.final() for link in chain.links], StopReason.TIME_LIMIT
+        found = f"{len(components)} of {len(ks)} components"
+        if chain.late:
+            shares.cut_short(f"{found}, and the others are all zero")
+        elif len(components) < len(ks):
+            cause, reason = _why_none_is_left(chain.remaining)
+            warn(f"{cause} after {found}. The others have all-zero loadings and variance 0.")
+    components += [_empty(chain.remaining, rest, reason) for rest in ks[len(components) :]]
     return Decomposition(tuple(components), float(cov.diagonal().sum()))
+
+
+def _one_by_one(
+    cov: Covariance, ks: list[Any], entry: Entry, shares: Repeats, polish: bool
+) -> Chain:
+    def find(remaining: Covariance, place: int) -> Link:
+        found = run_method(entry.function, remaining, ks[place], polish=polish, **next(shares))
+        return Link(_unit_length(found, remaining))
+
+    if entry.name is not None and len(ks) > 2:
+        cov = replace(cov, _operator=operator_of(cov).private())
+        hold_products(operator_of(cov), _HELD_FOR_VECTORS)
+    return Chain(cov).completed(lambda chain: chain.longer(len(ks), find, shares.overdue))
+
+
+def _together(
+    cov: Covariance, ks: list[Any], entry: Entry, shares: Repeats, options: dict[str, Any]
+) -> Chain:
+    """Every component gets a vector and a bound first. They share one budget and one pass."""
+    assert entry.solve is not None
+    make, shared, several = entry.solve, SharedPass() if len(ks) > 1 else None, len(ks) > 2
+    each = entry.default("time_limit")
+    time_limit = options.pop("time_limit", each and each * len(ks))
+    cov = replace(cov, _operator=(operator := operator_of(cov).private()))
+
+    def find(remaining: Covariance, place: int) -> Link:
+        solve = make(remaining, ks[place], EntryCache(operator_of(remaining), shared), **options)
+        if expired():  # there is no time to search, but the first search may have had some
+            solve.offer(link.component.support for link in first.links[: place + 3])
+        if len(ks) > 1:
+            solve.lead(WORK / len(ks))
+        return Link(solve.component(), solve, solve.fit)
+
+    def longer(chain: Chain) -> Chain:
+        return chain.longer(len(ks), find, shares.overdue)
+
+    with make.budget(len(ks), time_limit, options), blas_threads(serial=True):
+        first = Chain(cov)
+        with suppress(ExhaustedError):
+            hold_products(operator, _HELD_FOR_VECTORS * several)
+        if len(operator.held) or seconds_left() < math.inf:
+            first = first.completed(longer)
+        if shared is not None and len(operator.held) and first.links:
+            shared.planned = first.lowest_threshold
+            with suppress(ExhaustedError):
+                hold_products(operator, _HELD_FOR_PROOFS)
+        chain = improved(first, longer)
+        for solve in chain.solves:
+            solve.finish()
+    for solve in sorted(chain.solves, key=lambda solve: -solve.gap_of()):
+        solve.warn()
+    return chain
+
+
+def _why_none_is_left(remaining: Covariance) -> tuple[str, StopReason]:
+    if used_up(remaining):
+        return "No variance is left", StopReason.CONVERGED
+    if leading_eigenpairs(operator_of(remaining))[0][0] <= 1e-12:
+        return "S has no positive variance in any direction", StopReason.STALLED
+    return "The method found no variance", StopReason.STALLED
 
 
 def polishes(method: Method, polish: bool | None) -> bool:
@@ -130,19 +181,6 @@ def _unit_length(component: Component, cov: Covariance) -> Component:
         return component
     kept = {name: getattr(component, name) for name in ("k", "certificate", "stop_reason")}
     return Component._on_support(cov, support, component.loadings[support] / length, **kept)
-
-
-def _used_up(cov: Covariance) -> bool:
-    """Whether every entry is at the level of its own rounding."""
-    operator = operator_of(cov)
-    noise = _ROUNDING_MARGIN * operator.rounding
-    if np.any(operator.diagonal > noise):
-        return False
-    if operator.psd:
-        return True
-    # Without Cauchy-Schwarz, small variances do not make the covariances small.
-    roots = np.sqrt(noise)
-    return bool(np.all(np.abs(np.triu(operator.gram(), 1)) <= np.outer(roots, roots)))
 
 
 def _empty(cov: Covariance, k: int | None, reason: StopReason) -> Component:

@@ -20,7 +20,7 @@ def sparsity_path(
     penalty: Iterable[float] | None = None,
     polish: bool = True,
     solver: str = "auto",
-    tol: float = 1e-3,
+    tol: float | None = None,
     time_limit: float | None = None,
     rng: Seed = 0,
 ) -> pd.DataFrame:
@@ -65,7 +65,7 @@ def sparsity_path(
         values = listed("penalty", penalty)
         settings = [(None, value) for value in values]
     components = sdp_components(
-        cov, settings, polish=polish, solver=solver, tol=tol, time_limit=time_limit, rng=rng
+        cov, settings, time_limit, polish=polish, solver=solver, tol=tol, rng=rng
     )
     table = pd.DataFrame(
         {

@@ -16,9 +16,7 @@ class Repeats:
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
         self._budget = Budget(options.get("time_limit"))
-        self._due = (
-            -math.inf
-        )  # the seconds that will be left when the current solve's share is over
+        self._due = -math.inf  # the seconds left when the current solve's share is over
         self._catcher = collected()
         self._done, self._shortfall = 0, ""
 

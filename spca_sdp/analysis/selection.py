@@ -22,7 +22,7 @@ from spca_sdp.analysis.scores import adjusted_total
 from spca_sdp.covariance.covariance import Covariance, correction_of, recipe_of, samples_of
 from spca_sdp.covariance.recipe import Recipe
 from spca_sdp.covariance.samples import Samples
-from spca_sdp.methods.registry import Method, resolve
+from spca_sdp.methods.registry import Method, loadings_only, resolve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +134,7 @@ def cross_validate(
 
     scores: list[list[float]] = []
     found: list[list[Any]] = []
-    with Repeats(len(splits), "folds", options) as folds:
+    with Repeats(len(splits), "folds", options) as folds, loadings_only(method):
         for (train, test), share in zip(splits, folds, strict=True):
             cov = _refit(whole, samples.take(train), method)
             fits = _fit_each(cov, ks, n_components, method, polish, share, folds.expired)
@@ -223,7 +223,7 @@ def selection_frequency(
     size = min(max(round(fraction * n_samples), 2), n_samples - 1)
     sparsity: Any = listed("k", k) if np.iterable(k) else k
     generator, counts = np.random.default_rng(rng), np.zeros(n_features)
-    with Repeats(n_resamples, "resamples", options) as shares:
+    with Repeats(n_resamples, "resamples", options) as shares, loadings_only(method):
         for done, share in enumerate(shares, start=1):
             rows = np.sort(generator.choice(counted, size, replace=False))
             cov = _refit(whole, samples.take(rows), method)

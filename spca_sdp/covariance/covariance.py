@@ -191,7 +191,10 @@ class Covariance:
         """
         operator = self._operator
         x = read_loadings(loadings, self.n_features, self.feature_names)
-        if x @ (operator @ x) > 4 * (np.abs(x) @ np.sqrt(operator.rounding)) ** 2:
+        if (
+            operator.variance(np.flatnonzero(x), x[x != 0])
+            > 4 * (np.abs(x) @ np.sqrt(operator.rounding)) ** 2
+        ):
             operator = operator.deflate(x)
         return Covariance(operator, self.n_samples, self.feature_names)
 

@@ -39,7 +39,7 @@ class LargeEntries:
         return found
 
     @classmethod
-    def joined(cls, parts: list["LargeEntries"], limit: int) -> "LargeEntries":
+    def joined(cls, parts: list["LargeEntries"], limit: int = MAX_ENTRIES) -> "LargeEntries":
         """The `limit` largest entries of parts that share no pair."""
         threshold = max(part.threshold for part in parts)
         arrays = zip(*((part.rows, part.columns, part.values) for part in parts), strict=True)
@@ -55,51 +55,42 @@ NO_ENTRIES = LargeEntries(math.inf, np.zeros(0, np.int32), np.zeros(0, np.int32)
 
 
 def large_entries(
-    operator: Operator, threshold: float, *, fast: bool = True, limit: int = MAX_ENTRIES
+    operator: Operator,
+    threshold: float,
+    *,
+    fast: bool = True,
+    limit: int = MAX_ENTRIES,
+    only: tuple[Floats, float] | None = None,
 ) -> LargeEntries:
     """List the entries above `threshold`, which is raised if there are more than `limit`.
 
-    With `fast`, the worst-case error of float32 is added to every magnitude.
+    With `fast`, the worst-case error of float32 is added to every magnitude. `only` is a size for
+    each feature and a number: pairs whose sizes multiply to no more than that are left out.
     """
     parts = [LargeEntries(threshold, NO_ENTRIES.rows, NO_ENTRIES.columns, NO_ENTRIES.values)]
-    if operator.envelope.max() ** 2 <= threshold:
+    if operator.envelope.max() ** 2 < threshold:
         return parts[0]
-    tiles, count = Tiles(operator, fast=fast), 0
+    tiles, count = Tiles(operator, fast=fast, sizes=only[0] if only else None), 0
     envelope, error = tiles.envelope, tiles.error
     underflow = 1e-30 if error else 0.0
 
     def search(rows: slice, columns: slice) -> LargeEntries:
-        tile, least = tiles.read(rows, columns), threshold
+        tile, least = np.ascontiguousarray(tiles.read(rows, columns)), threshold
         # The factor covers the rounding of the threshold to float32.
-        worst = error * envelope[rows.start] * envelope[columns.start] + underflow
+        worst = error * envelope[rows].max() * envelope[columns].max() + underflow
         hits = np.flatnonzero(np.abs(tile) >= float(least * (1 - 1e-6) - worst))
         i, j = np.divmod(hits.astype(np.int32), np.int32(tile.shape[1]))
         i, j = i + np.int32(rows.start), j + np.int32(columns.start)
         values = tile.ravel()[hits].astype(np.float64)
         values += np.copysign(error * envelope[i] * envelope[j] + underflow, values)
         keep = (i < j) & (np.abs(values) > least)
+        keep &= only is None or tiles.sizes[i] * tiles.sizes[j] > only[1]
         return LargeEntries(least, tiles.order[i[keep]], tiles.order[j[keep]], values[keep])
 
-    with closing(tiles.map(search, tiles.above(lambda: threshold))) as found:
+    with closing(tiles.map(search, tiles.above(lambda: only[1] if only else threshold))) as found:
         for part in found:
             parts.append(part)
             if (count := count + len(part.values)) > 1.5 * limit:
                 parts = [LargeEntries.joined(parts, limit)]
                 threshold, count = parts[0].threshold, len(parts[0].values)
     return LargeEntries.joined(parts, limit)
-
-
-class EntryCache:
-    """The result of the pass over X'X, redone only when a lower threshold is needed."""
-
-    def __init__(self, operator: Operator) -> None:
-        self.operator, self.entries = operator, NO_ENTRIES
-        self.margin = 0.9  # a pass goes this far below what is asked, so that later calls reuse it
-        self.floor = 0.0  # the lowest threshold that fits in memory, once that is known
-
-    def down_to(self, threshold: float) -> LargeEntries:
-        if threshold < self.entries.threshold and self.floor == 0:
-            self.entries = large_entries(self.operator, self.margin * threshold)
-            if self.entries.threshold > self.margin * threshold:
-                self.floor = self.entries.threshold
-        return self.entries

@@ -30,9 +30,14 @@ class Fit:
 
     def nearby(self, operator: Operator, count: int) -> Indices:
         """The support, then the features that covary most with the vector: `count` in all."""
-        scores = np.abs(operator.combine(self.support, self.loadings))
+        scores = np.abs(operator.combine_held(self.support, self.loadings))
         scores[self.support] += 2 * scores.max() + 1
         return largest(scores, count)
+
+    def top_estimate(self, operator: Operator) -> float:
+        """The top eigenvalue of S from below, after one power step."""
+        product = operator.combine_held(self.support, self.loadings)
+        return float(product @ (operator @ product)) / max(float(product @ product), 1e-300)
 
     def on(self, features: Indices) -> Floats:
         vector = np.zeros(max(features.max(), self.support.max()) + 1)

@@ -20,8 +20,8 @@ class LoweredOperator(Operator):
         self.rounding = base.rounding + error * ceiling + 1e-300
         self.envelope = np.sqrt(ceiling * (1 + 2 * error) + 1e-300)
 
-    def reader(self, order: Indices, *, fast: bool) -> tuple[Reader, float]:
-        (read, error), lift = self.base.reader(order, fast=fast), self.lift[order]
+    def reader(self, order: Indices, *, fast: bool) -> Reader:
+        read, lift = self.base.reader(order, fast=fast), self.lift[order]
         lifted = np.count_nonzero(lift, axis=1)
 
         def lowered(rows: slice, columns: slice) -> Floats:
@@ -30,7 +30,15 @@ class LoweredOperator(Operator):
             tile[places] -= lift[rows][places] @ lift[columns].T
             return tile
 
-        return lowered, 2 * error  # a float32 tile is rounded once more
+        return lowered
+
+    @property
+    def fast_error(self) -> float:
+        return 2 * self.base.fast_error  # a float32 tile is rounded once more
+
+    @property
+    def stored(self) -> Indices:
+        return self.base.stored
 
     def principal_seconds(self, indices: Indices) -> float:
         return self.base.principal_seconds(indices)

@@ -5,7 +5,6 @@ Dividing by it is exact. Everything below the public functions works in these un
 """
 
 import copy
-import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from scipy import sparse
 from spca_sdp._budget import FLOPS, require
 from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance.products import RowProducts, digest, row_products
 
 Reader = Callable[[slice, slice], Floats]
 
@@ -38,12 +38,44 @@ class Operator(ABC):
         A computed entry (i, j) is within ``sqrt(rounding[i] * rounding[j])`` of the exact one.
     psd
         Whether S is positive semidefinite by construction.
+    deflations
+        For each deflation so far, the v for which v v' was taken from S, in the units of S.
+    fast_error
+        What `reader` may add to entry (i, j) if it is `fast`, relative to e_i e_j.
     """
 
     unit: float
     diagonal: Floats
     rounding: Floats
     psd: bool = True
+    deflations: tuple[Floats, ...] = ()
+
+    @property
+    def fast_error(self) -> float:
+        return 0.0
+
+    @property
+    def stored(self) -> Indices:
+        """How many numbers are kept for each feature, where that differs."""
+        return np.zeros(self.size, dtype=np.intp)
+
+    @property
+    def held(self) -> Indices:
+        """The features that are quick to read, where only some are."""
+        return np.zeros(0, dtype=np.intp)
+
+    @property
+    def deflation_bytes(self) -> int:
+        """The memory that each deflation takes."""
+        return sum(array.nbytes for array in self._arrays())
+
+    def combine_held(self, columns: Indices, weights: Floats) -> Floats:
+        """`combine` for one vector. If some features are `held`, it may be 0 on the others."""
+        return self.combine(columns, weights)
+
+    def private(self) -> Self:
+        """The same S for the use of one call, so that what it holds cannot affect the next."""
+        return self
 
     @property
     def size(self) -> int:
@@ -57,14 +89,11 @@ class Operator(ABC):
     @property
     def shift(self) -> float:
         """The c for which no 2 x 2 minor of S + c I is negative: a free guess at -lmin(S)."""
-        return max(float(np.max(self.envelope**2 - self.diagonal)), 0.0)
+        return 0.0 if self.psd else max(float(np.max(self.envelope**2 - self.diagonal)), 0.0)
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(f"{type(self).__name__} {self.size} {self.unit.hex()}".encode())
-        for array in self._arrays():
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return f"{self.size} {self.unit.hex()} {digest(self._arrays()).tobytes().hex()}"
 
     @property
     def gram_size(self) -> int:
@@ -75,9 +104,9 @@ class Operator(ABC):
         everything = np.arange(self.size)
         return self.block(everything, everything)
 
-    def reader(self, order: Indices, *, fast: bool) -> tuple[Reader, float]:
-        """A reader of blocks of S permuted by `order`, and its extra error relative to e_i e_j."""
-        return lambda rows, columns: self.block(order[rows], order[columns]), 0.0
+    def reader(self, order: Indices, *, fast: bool) -> Reader:
+        """A reader of blocks of S permuted by `order`."""
+        return lambda rows, columns: self.block(order[rows], order[columns])
 
     def principal(self, indices: Indices) -> Floats:
         """The exactly symmetric submatrix on `indices`. A slow one can run out of time."""
@@ -121,7 +150,7 @@ class Operator(ABC):
         """x'Sx for a vector given on its support, summed over the columns if there are several."""
 
     @abstractmethod
-    def take(self, indices: Indices) -> Self:
+    def take(self, indices: Indices) -> "Operator":
         """The operator on a subset of the features, in its own unit."""
 
     @abstractmethod
@@ -130,6 +159,10 @@ class Operator(ABC):
 
     @abstractmethod
     def _arrays(self) -> list[Any]: ...
+
+    def _following(self, parent: "Operator", removed: Floats) -> Self:
+        self.deflations = (*parent.deflations, removed * math.sqrt(parent.unit))
+        return self
 
     def _set_unit(self, unit: float, peak: float, rounding: Floats) -> float:
         """Choose the unit for entries up to `peak`; return the factor by which data shrinks."""
@@ -181,9 +214,8 @@ class MatrixOperator(Operator):
         product = self.matrix @ loadings
         removed = product / np.sqrt(loadings @ product)
         rounding = self.rounding + 4 * EPS * (self.envelope**2 + removed**2)
-        return type(self)(
-            self.matrix - np.outer(removed, removed), self.unit, rounding, psd=self.psd
-        )
+        left = self.matrix - np.outer(removed, removed)
+        return type(self)(left, self.unit, rounding, psd=self.psd)._following(self, removed)
 
     def _arrays(self) -> list[Any]:
         return [self.matrix]
@@ -205,14 +237,17 @@ class FactorOperator(Operator):
     def gram(self) -> Floats:
         return self.factor.T @ self.factor if self.gram_size < self.size else super().gram()
 
-    def reader(self, order: Indices, *, fast: bool) -> tuple[Reader, float]:
+    def reader(self, order: Indices, *, fast: bool) -> Reader:
         n_samples = self.factor.shape[1]
         ordered = np.empty(self.factor.shape, dtype=np.float32 if fast else np.float64)
         for rows in chunks(np.arange(self.size), n_samples):
             ordered[rows] = self.factor[order[rows]]
+        return lambda rows, columns: ordered[rows] @ ordered[columns].T
+
+    @property
+    def fast_error(self) -> float:
         # Twice the textbook bound for n products summed in any order, plus the two conversions.
-        error = (n_samples + 4) * float(np.finfo(np.float32).eps) if fast else 0.0
-        return lambda rows, columns: ordered[rows] @ ordered[columns].T, error
+        return (self.factor.shape[1] + 4) * float(np.finfo(np.float32).eps)
 
     def principal_seconds(self, indices: Indices) -> float:
         return 2 * len(indices) ** 2 * self.factor.shape[1] / FLOPS
@@ -235,9 +270,10 @@ class FactorOperator(Operator):
     def deflate(self, loadings: Floats) -> Self:
         scores = self.factor.T @ loadings
         scores /= np.linalg.norm(scores)
-        residual = np.outer(self.factor @ scores, -scores)
+        residual = np.outer(removed := self.factor @ scores, -scores)
         residual += self.factor
-        return type(self)(residual, self.unit, _deflated_rounding(self, len(scores)))
+        rounding = _deflated_rounding(self, len(scores))
+        return type(self)(residual, self.unit, rounding)._following(self, removed)
 
     def _arrays(self) -> list[Any]:
         return [self.factor]
@@ -264,10 +300,39 @@ class SparseOperator(Operator):
     def gram(self) -> Floats:
         if self.gram_size == self.size:
             return super().gram()
-        half = self._project((self.factor.T @ self.factor).toarray())
-        return self._project(half.T)
+        samples = self.factor.T.tocsr()
+        return self._project(self._project(row_products(samples, samples)).T)
+
+    @cached_property
+    def products(self) -> RowProducts:
+        return RowProducts(self.factor)
+
+    @property
+    def stored(self) -> Indices:
+        return np.diff(self.factor.indptr)
+
+    @property
+    def held(self) -> Indices:
+        return self.products.held
+
+    @property
+    def deflation_bytes(self) -> int:
+        return self.removed.nbytes + self.correction.nbytes
+
+    def combine_held(self, columns: Indices, weights: Floats) -> Floats:
+        if len(self.held) < 4 * len(columns) or self.products.places[columns].min() < 0:
+            return self.combine(columns, weights)
+        product = np.zeros(self.size)
+        product[self.held] = weights @ self.block(columns, self.held)
+        return product
+
+    def private(self) -> Self:
+        other = self._copy()
+        other.products = RowProducts(self.factor)
+        return other
 
     def principal_seconds(self, indices: Indices) -> float:
+        indices = indices[self.products.places[indices] < 0]
         stored = float(np.sum(self.factor.indptr[indices + 1] - self.factor.indptr[indices]))
         return stored**2 / self.factor.shape[1] / _SPARSE_PRODUCTS_PER_SECOND
 
@@ -275,8 +340,8 @@ class SparseOperator(Operator):
         return self.factor @ self._project(self.factor.T @ vectors)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
-        product = (self.factor[rows] @ self.factor[columns].T).toarray()
-        product -= self.correction[rows] @ self.correction[columns].T
+        product = self.products.block(rows, columns)
+        product -= self.correction.take(rows, axis=0) @ self.correction.take(columns, axis=0).T
         return product
 
     def combine(self, columns: Indices, weights: Floats) -> Floats:
@@ -285,24 +350,29 @@ class SparseOperator(Operator):
     def variance(self, support: Indices, loadings: Floats) -> float:
         return float(np.sum(self._project(_scores(self.factor, support, loadings)) ** 2))
 
-    def take(self, indices: Indices) -> Self:
+    def take(self, indices: Indices) -> Operator:
+        if len(self.held) and len(indices) <= 1.2 * len(self.held):
+            return MatrixOperator(
+                self.principal(indices), self.unit, self.rounding[indices], psd=True
+            )
         return type(self)(self.factor[indices], self.removed, self.unit, self.rounding[indices])
 
     def deflate(self, loadings: Floats) -> Self:
-        scores = self._project(self._project(self.factor.T @ loadings))
+        support = np.flatnonzero(loadings)
+        scores = self._project(self._project(_scores(self.factor, support, loadings[support])))
         scores /= np.linalg.norm(scores)
         other, explained = self._copy(), self.factor @ scores
         other.removed = np.column_stack([self.removed, scores])
         other.correction = np.column_stack([self.correction, explained])
         other.diagonal = np.maximum(self.diagonal - explained**2, 0.0)
         other.rounding = _deflated_rounding(self, len(scores))
-        return other
+        return other._following(self, explained)
 
     def _project(self, scores: Floats) -> Floats:
         return scores - self.removed @ (self.removed.T @ scores)
 
     def _arrays(self) -> list[Any]:
-        return [self.factor.data, self.factor.indices, self.factor.indptr, self.removed]
+        return [self.products.digest, self.removed]
 
 
 def _scores(factor: Any, features: Indices, weights: Floats) -> Floats:

@@ -23,6 +23,22 @@ def starting_features(operator: Operator, count: int) -> Indices:
     return np.union1d(ranked[places], top[variances[top] > variances[top[-1]] + 1e-9])[:count]
 
 
+def near_starts(
+    operator: Operator, starts: Indices, count: int
+) -> tuple[Operator, Indices, Indices]:
+    """S on the `count` features nearest to each start; those features; the starts' places there."""
+    held = operator.held
+    if 2 * count <= len(held) and np.isin(starts, held).all():
+        near = [held[largest(np.abs(row), count)] for row in operator.block(starts, held)]
+    elif 4 * len(starts) * count < operator.size:
+        columns = operator.combine(starts, np.eye(len(starts))).T
+        near = [largest(np.abs(column), count) for column in columns]
+    else:
+        return operator, np.arange(operator.size), starts
+    pool = np.union1d(np.concatenate(near), starts)
+    return operator.take(pool), pool, np.searchsorted(pool, starts)
+
+
 def truncated_power_steps(
     operator: Operator, k: int, starts: Indices, steps: int, shift: float | None = None
 ) -> tuple[Indices, Floats, Floats]:

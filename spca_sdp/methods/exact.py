@@ -1,23 +1,26 @@
 """The best k-sparse vector, and a grade for anyone else's."""
 
-from contextlib import suppress
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._budget import Budget, ExhaustedError, overtime, report
+from spca_sdp._budget import OUT_OF_TIME, WORK, Budget, Stop, overtime
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices
+from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.inputs import read_loadings
+from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.basic import BasicSdp
-from spca_sdp.results import Component, relative_gap
-from spca_sdp.rounding.extraction import round_relaxation
+from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE
+from spca_sdp.results import Component
 from spca_sdp.rounding.local_search import local_search
 from spca_sdp.search.branch_and_bound import Search
 from spca_sdp.search.tree import Incumbent
@@ -92,34 +95,77 @@ def certify(
 
 
 def _best_component(cov: Covariance, k: int, tol: float, hint: Indices | None = None) -> Component:
-    if (tol := check_number("tol", tol)) >= 1:
-        raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")
-    operator, problem = operator_of(cov), Problem(cov.n_features, k)
-    cache = EntryCache(operator)
-    cache.margin = 0.8  # the weights of the search fall below the basic rho
-    sdp = BasicSdp(cache, replace(problem, relaxed=True), 1e-3).run()
-    with overtime():
-        best = round_relaxation(sdp, k, np.random.default_rng(0), polish=True)
-        if hint is not None:
-            rival = local_search(operator, refit(operator, hint), k)
-            best = max(best, rival, key=lambda fit: fit.variance)
+    solve = ExactSolve(cov, k, EntryCache(operator_of(cov)), tol=tol, hint=hint).run()
+    solve.warn()
+    return solve.component()
 
-    incumbent = Incumbent(operator, best, problem, max(tol, _SMALLEST_TOL))
-    search = Search(sdp, incumbent)
-    with suppress(ExhaustedError):
-        for _ in search.steps():
-            report(f"gap {relative_gap(incumbent.fit.variance, search.best.bound):.3%}")
-    component = Component._on_support(
-        cov,
-        incumbent.fit.support,
-        incumbent.fit.loadings,
-        k=k,
-        certificate=search.best.certificate(),
-        stop_reason=search.stop.reason,
-        polished=True,
-    )
-    search.stop.warn(
-        f"The search stopped at a gap of {component.gap:.3g} between the best vector found and "
-        f"the bound, short of tol={tol:g}"
-    )
-    return component
+
+class ExactSolve(SdpSolve):
+    """The basic SDP, and then branch and bound."""
+
+    _search: Search | None = None
+
+    def __init__(
+        self,
+        cov: Covariance,
+        k: Any,
+        cache: EntryCache,
+        *,
+        tol: float = 1e-3,
+        hint: Indices | None = None,
+        polish: Any = True,
+    ) -> None:
+        if (tol := check_number("tol", tol)) >= 1:
+            raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")
+        k, operator = check_k(k, cov.n_features), cache.operator
+        cache.margin = 0.8  # the weights of the search fall below the basic rho
+        # Where the weighted relaxation can go on from the basic one, that need not be solved well.
+        rough = 1.5 * k <= MAX_WEIGHTED_SIZE
+        super().__init__(cov, k, cache, tol=None if rough else 1e-3)
+        self.sdp.max_work, self._sketch, self._tol = WORK if rough else math.inf, False, tol
+        if hint is not None:
+            with overtime():
+                rival = local_search(operator, refit(operator, hint), k)
+            self.fit = max(self.fit, rival, key=lambda fit: fit.variance)
+
+    @staticmethod
+    def budget(count: int, time_limit: float | None, options: dict[str, Any]) -> Budget:
+        return Budget(time_limit, "exact_pca")
+
+    @property
+    def upper(self) -> float:
+        return self._search.best.bound if self._search else self.sdp.upper
+
+    @property
+    def stop(self) -> Stop:
+        return self._search.stop if self._search else OUT_OF_TIME
+
+    def finish(self) -> None:
+        if self._search is None:
+            super().finish()
+            self._started_search()
+
+    def warn(self) -> None:
+        self.stop.warn(
+            f"The search stopped at a gap of {self.gap_of():.3g} between the best vector found and "
+            f"the bound, short of tol={self._tol:g}"
+        )
+
+    def _certificate(self, problem: Problem) -> Certificate:
+        return self._search.best.certificate() if self._search else super()._certificate(problem)
+
+    def _improve(self) -> Iterator[None]:
+        yield from super()._improve()
+        search, self.settled = self._started_search(), True
+        try:
+            for _ in search.steps():
+                self.fit = search.incumbent.fit
+                yield
+        finally:
+            self.fit = search.incumbent.fit
+
+    def _started_search(self) -> Search:
+        problem, tol = Problem(self.cov.n_features, self.sdp.problem.slots), self._tol
+        incumbent = Incumbent(self.sdp.operator, self.fit, problem, max(tol, _SMALLEST_TOL))
+        self._search = Search(self.sdp, incumbent)
+        return self._search

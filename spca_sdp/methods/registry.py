@@ -1,7 +1,8 @@
 """The one table of method names, and the one way to run a method given by name or by the user."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -21,9 +22,9 @@ from spca_sdp.methods.baselines.greedy import greedy
 from spca_sdp.methods.baselines.iterative_thresholding import iterative_thresholding
 from spca_sdp.methods.baselines.pmd import pmd
 from spca_sdp.methods.baselines.truncated_power import truncated_power
-from spca_sdp.methods.exact import exact_pca
+from spca_sdp.methods.exact import ExactSolve, exact_pca
 from spca_sdp.methods.l1 import l1_pca
-from spca_sdp.methods.sdp import sdp_pca
+from spca_sdp.methods.sdp import LOADINGS_ONLY, SdpSolve, sdp_pca
 from spca_sdp.problem import Problem
 from spca_sdp.results import Component
 from spca_sdp.rounding import local_search
@@ -41,21 +42,32 @@ class Entry:
     polishes: bool = False  # it has a local search of its own, which is on by default
     seeded: bool = False  # it draws random numbers from `rng`
     by_default: bool = False  # `compare` and `sweep` run it unless told otherwise
+    solve: type[SdpSolve] | None = None  # the same method in steps, if it can pause
 
     def takes(self, option: str) -> bool:
         return self.name is None or option in inspect.signature(self.function).parameters
+
+    def check(self, options: Iterable[str]) -> None:
+        for option in options:
+            if not self.takes(option):
+                able = ", ".join(name for name, other in METHODS.items() if other.takes(option))
+                advice = f"These methods do: {able}." if able else "No method does."
+                raise TypeError(f"The method {self.name!r} takes no {option}. {advice}")
+
+    def default(self, option: str) -> Any:
+        return inspect.signature(self.function).parameters[option].default
 
 
 METHODS = {
     str(entry.name): entry
     for entry in (
-        Entry("sdp", sdp_pca, polishes=True, seeded=True, by_default=True),
+        Entry("sdp", sdp_pca, polishes=True, seeded=True, by_default=True, solve=SdpSolve),
         Entry("l1", l1_pca, by_default=True),
         Entry("diagonal_thresholding", diagonal_thresholding, by_default=True),
         Entry("covariance_thresholding", covariance_thresholding, by_default=True),
         Entry("truncated_power", truncated_power, by_default=True),
         Entry("dense", dense_pca, uses_k=False, by_default=True),
-        Entry("exact", exact_pca),
+        Entry("exact", exact_pca, solve=ExactSolve),
         Entry("elastic_net", elastic_net),
         Entry("generalized_power", generalized_power),
         Entry("greedy", greedy),
@@ -77,6 +89,16 @@ def resolve(method: Method) -> Entry:
     return METHODS[method]
 
 
+@contextmanager
+def loadings_only(method: Method) -> Iterator[None]:
+    """For a caller that drops the bounds. Unless given `tol`, the SDP is then solved roughly."""
+    token = LOADINGS_ONLY.set(resolve(method).solve is SdpSolve)
+    try:
+        yield
+    finally:
+        LOADINGS_ONLY.reset(token)
+
+
 def run_method(
     method: Method, cov: CovarianceLike, k: int | None, *, polish: bool, **options: Any
 ) -> Component:
@@ -87,11 +109,7 @@ def run_method(
     """
     entry, cov = resolve(method), as_covariance(cov)
     k = None if k is None else check_k(k, cov.n_features)
-    for option in options:
-        if not entry.takes(option):
-            able = ", ".join(name for name, other in METHODS.items() if other.takes(option))
-            advice = f"These methods do: {able}." if able else "No method does."
-            raise TypeError(f"The method {entry.name!r} takes no {option}. {advice}")
+    entry.check(options)
     if entry.polishes:
         return entry.function(cov, k, polish=polish, **options)
     if entry.name is None:

@@ -6,7 +6,7 @@ from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_number
 from spca_sdp._threads import blas_threads
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.results import Relaxation

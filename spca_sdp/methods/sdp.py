@@ -1,21 +1,39 @@
 """The main job: relax, round and polish."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import Budget, overtime
+from spca_sdp._budget import (
+    CONVERGED,
+    WORK,
+    Budget,
+    ExhaustedError,
+    Stop,
+    overtime,
+    report,
+    require,
+    spend,
+)
 from spca_sdp._checks import check_flag, check_k, check_number
 from spca_sdp._threads import blas_threads
-from spca_sdp._typing import Seed
+from spca_sdp._typing import Indices, Seed
+from spca_sdp.certificates import Certificate
 from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
+from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.basic import BasicSdp
-from spca_sdp.results import Component
+from spca_sdp.relaxation.basic import COARSE_GAP, BasicSdp
+from spca_sdp.results import Component, relative_gap
 from spca_sdp.rounding.extraction import chosen_k, round_relaxation
+
+# Set by a caller that uses only the loadings, as resampling does. Without `tol`, nothing is proved.
+LOADINGS_ONLY = ContextVar("loadings_only", default=False)
 
 
 def sdp_pca(
@@ -25,7 +43,7 @@ def sdp_pca(
     penalty: float | None = None,
     polish: bool = True,
     solver: str = "auto",
-    tol: float = 1e-3,
+    tol: float | None = None,
     time_limit: float | None = None,
     rng: Seed = 0,
 ) -> Component:
@@ -43,7 +61,10 @@ def sdp_pca(
         Solve the penalised SDP, and take k from its solution as `extract` does.
     polish : bool
         Run local search from the best few roundings.
-    solver, tol, time_limit
+    tol : float, optional
+        As for `relax`. Without it, the solve stops once the SDP's own gap is 1e-3 or a tenth of the
+        result's, or else when a fixed budget of work is used up.
+    solver, time_limit
         As for `relax`.
     rng : int or numpy.random.Generator
         For the random roundings.
@@ -55,47 +76,161 @@ def sdp_pca(
     >>> round(component.variance, 3), round(component.upper_bound, 2)
     (3.406, 3.46)
     """
-    options = {"polish": polish, "solver": solver, "tol": tol, "time_limit": time_limit, "rng": rng}
-    return sdp_components(as_covariance(cov), [(k, penalty)], **options)[0]
+    options = {"polish": polish, "solver": solver, "tol": tol, "rng": rng}
+    return sdp_components(as_covariance(cov), [(k, penalty)], time_limit, **options)[0]
 
 
 def sdp_components(
-    cov: Covariance,
-    settings: Sequence[tuple[Any, Any]],
-    *,
-    polish: Any = True,
-    solver: Any = "auto",
-    tol: Any = 1e-3,
-    time_limit: Any = None,
-    rng: Any = 0,
+    cov: Covariance, settings: Sequence[tuple[Any, Any]], time_limit: float | None, **options: Any
 ) -> list[Component]:
-    """`sdp_pca` for each (k, penalty), sharing the work and the time limit between them."""
-    operator, size = operator_of(cov), cov.n_features
-    problems = [Problem.sdp(size, k and check_k(k, size), penalty) for k, penalty in settings]
-    tol, polish = check_number("tol", tol, strict=True), check_flag("polish", polish)
-    cache, generator = EntryCache(operator), np.random.default_rng(rng)
-
-    components, sdp, stopped = {}, None, []
+    """`sdp_pca` for each (k, penalty), sharing the work and the budget between them."""
+    problems = [Problem.sdp(cov.n_features, k, penalty) for k, penalty in settings]
     # The densest comes first: it has the lowest rho, so its pass over X'X serves the rest.
     order = sorted(range(len(problems)), key=lambda i: problems[i].penalty or -problems[i].l1_limit)
-    with Budget(time_limit, "sdp_pca"), blas_threads(serial=True):
+    cache, solves, previous = EntryCache(operator_of(cov)), {}, None
+    with SdpSolve.budget(len(order), time_limit, options), blas_threads(serial=True):
         for place in order:
-            sdp = BasicSdp(cache, problems[place], tol, solver, previous=sdp).run()
-            stopped += [] if sdp.closed else [sdp]
-            asked = Problem(size, chosen_k(sdp.primal.leading(), sdp.problem, None))
-            with overtime():
-                best = round_relaxation(sdp, asked.slots, generator, polish=polish)
-            proofs = [sdp.certificate(asked), diagonal_certificate(operator, asked)]
-            components[place] = Component._on_support(
-                cov,
-                best.support,
-                best.loadings,
-                k=asked.slots,
-                certificate=min(proofs, key=lambda certificate: certificate.bound),
-                stop_reason=sdp.stop.reason,
-                polished=polish,
-            )
-    if stopped:
-        subject = "The SDP" if len(problems) == 1 else f"The worst of {len(stopped)} open SDPs"
+            k, penalty = settings[place]
+            solve = SdpSolve(cov, k, cache, previous, penalty=penalty, **options)
+            solve.sdp.max_work = spend(0.0) / (1 if place == order[-1] else 2)
+            solves[place], previous = solve.run(), solve.sdp
+    if stopped := [solve.sdp for solve in solves.values() if not solve.converged]:
+        subject = "The SDP" if len(order) == 1 else f"The worst of {len(stopped)} open SDPs"
         max(stopped, key=lambda sdp: sdp.gap).warn(subject)
-    return [components[place] for place in range(len(problems))]
+    return [solves[place].component() for place in range(len(order))]
+
+
+class SdpSolve:
+    """One component. It has a vector and a bound as soon as it is made, and `step` improves them.
+
+    The vector is `settled` once more steps are unlikely to change it.
+    """
+
+    def __init__(
+        self,
+        cov: Covariance,
+        k: Any,
+        cache: EntryCache,
+        previous: BasicSdp | None = None,
+        *,
+        penalty: Any = None,
+        polish: Any = True,
+        solver: str = "auto",
+        tol: float | None = None,
+        rng: Seed = 0,
+    ) -> None:
+        problem = Problem.sdp(cov.n_features, k and check_k(k, cov.n_features), penalty)
+        tol = None if tol is None else check_number("tol", tol, strict=True)
+        self.cov, self.sdp = cov, BasicSdp(cache, problem, tol, solver, previous=previous)
+        self._rng, self._sketch = (
+            np.random.default_rng(rng),
+            tol is None and polish and k and LOADINGS_ONLY.get(),
+        )
+        self._seen: set[bytes] | None = set() if check_flag("polish", polish) else None
+        self._steps, self.done, self.settled = self._improve(), False, True
+        self._work_share = math.inf
+        start = self.sdp.start
+        self.fit = Fit.along(cache.operator, start.support, start.loadings, len(start.support))
+        self.sdp.rounded = self.fit.variance
+        self._round(thorough=False)
+
+    @staticmethod
+    def budget(count: int, time_limit: float | None, options: dict[str, Any]) -> Budget:
+        """For `count` solves with these options."""
+        work = WORK + count - 1 if options.get("tol") is None else math.inf
+        return Budget(time_limit, "sdp_pca", work)
+
+    def lead(self, work_share: float) -> None:
+        """Settle the vector early, within this much work, because later components rest on it."""
+        self.settled, self._work_share = False, work_share
+        self.sdp.coarse = len(self.sdp.operator.held) > 0 and self.gap_of() > COARSE_GAP
+
+    def offer(self, supports: Iterable[Indices]) -> None:
+        """Take the best vector on any of these supports, if it beats the present one."""
+        with overtime(), suppress(ExhaustedError):
+            for support in supports:
+                require()
+                if len(support) <= len(self.fit.support):
+                    found = refit(self.sdp.operator, support)
+                    self.fit = found if found.beats(self.fit) else self.fit
+
+    @property
+    def upper(self) -> float:
+        return self.sdp.upper
+
+    @property
+    def stop(self) -> Stop:
+        return CONVERGED if self._sketch and self.done else self.sdp.stop
+
+    @property
+    def converged(self) -> bool:
+        return self.stop is CONVERGED
+
+    def gap_of(self, fit: Fit | None = None) -> float:
+        return relative_gap((fit or self.fit).variance, self.upper)
+
+    def step(self) -> None:
+        require()
+        self.done = next(self._steps, True) is True
+
+    def finish(self) -> None:
+        """Make the most of what a solve that was cut short has found."""
+        if not self.done:
+            self.sdp.finish()
+
+    def run(self) -> "SdpSolve":
+        with suppress(ExhaustedError):
+            while not self.done:
+                self.step()
+                report(f"gap {self.gap_of():.2%}")
+        if not self.done:
+            self._round(thorough=True)
+        self.finish()
+        return self
+
+    def warn(self) -> None:
+        if not self.converged:
+            self.sdp.warn()
+
+    def component(self, fit: Fit | None = None) -> Component:
+        fit = fit or self.fit
+        k = self.sdp.problem.slots if self.sdp.problem.penalty is None else len(fit.support)
+        certificate = self._certificate(Problem(self.cov.n_features, k))
+        ending: Any = {"stop_reason": self.stop.reason, "polished": self._seen is not None}
+        return Component._on_support(
+            self.cov, fit.support, fit.loadings, k=k, certificate=certificate, **ending
+        )
+
+    def _certificate(self, problem: Problem) -> Certificate:
+        proofs = [self.sdp.certificate(problem), diagonal_certificate(self.sdp.operator, problem)]
+        return min(proofs, key=lambda certificate: certificate.bound)
+
+    def _improve(self) -> Iterator[None]:
+        sdp = self.sdp
+        if self._sketch:
+            sdp.sketch()
+            return self._round(thorough=True)
+        # Without local search, or with a penalty, the vector moves for as long as Z does.
+        steady = self._seen is not None and sdp.problem.penalty is None
+        while True:
+            for _ in sdp.steps():
+                sdp.coarse &= self.gap_of() > COARSE_GAP
+                ready = (steady and not sdp.coarse) or sdp.work > self._work_share
+                self._round(thorough=ready and not self.settled and not sdp.closed)
+                self.settled |= ready and not sdp.closed
+                yield
+            sdp.finish()
+            closed = sdp.closed
+            self._round(thorough=True)
+            if sdp.closed or not closed:  # else a better vector has raised the standard
+                return
+
+    def _round(self, *, thorough: bool) -> None:
+        sdp, before = self.sdp, self.fit
+        k = chosen_k(sdp.primal.leading(), sdp.problem, None)
+        seen = set() if sdp.problem.penalty is not None and self._seen is not None else self._seen
+        with overtime(), suppress(ExhaustedError):
+            found = round_relaxation(sdp, k, self._rng, seen, thorough=thorough)
+            follows_z = seen is None or len(before.support) != k != sdp.problem.k
+            if found.beats(before) or (follows_z and set(found.support) != set(before.support)):
+                self.fit, sdp.rounded = found, found.variance

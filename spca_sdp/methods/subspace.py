@@ -11,7 +11,7 @@ from spca_sdp._linalg import largest, with_standard_sign
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.problem import Problem

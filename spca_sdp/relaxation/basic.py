@@ -11,17 +11,19 @@ from spca_sdp._budget import (
     CONVERGED,
     FLOPS,
     OUT_OF_TIME,
+    OUT_OF_WORK,
     ExhaustedError,
     Stop,
     StopReason,
     overtime,
     report,
     require,
+    spend,
 )
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.proofs import DiagonalProof
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
@@ -31,9 +33,17 @@ from spca_sdp.relaxation.extension.extend import Extension
 from spca_sdp.relaxation.fallbacks import dense_pca_bounds, thresholding_proof
 from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.primal import Primal
-from spca_sdp.relaxation.start import find_start, first_iterate, resumed_iterate, working_set_size
+from spca_sdp.relaxation.start import (
+    correlated_features,
+    find_start,
+    first_iterate,
+    resumed_iterate,
+    working_set_size,
+)
 from spca_sdp.results import Relaxation, relative_gap
 
+COARSE_GAP = 0.2  # a coarse proof raises k rho by this share of the value, and aims at this gap
+_LEAST_ITERATIONS, _PROOF_ITERATIONS = 10, 5  # a proof costs about as much as this many
 _CHEAP_SIZE = 150  # up to here, a precise solve costs less than one more round
 
 ITERATIONS = Stop(
@@ -59,6 +69,9 @@ TOO_DENSE = Stop(
 class BasicSdp(WorkingSet):
     """From the moment that it is made it has a feasible point and a proof, which `steps` improves.
 
+    With no `tol` it is solved to 1e-3, or until its own gap is a tenth of that to `rounded`. While
+    it is `coarse`, rho is kept high, which makes a loose proof cheap.
+
     It reuses the solution and proof of a `previous` SDP. That pays if this one is a little sparser.
     """
 
@@ -66,17 +79,20 @@ class BasicSdp(WorkingSet):
         self,
         cache: EntryCache,
         problem: Problem,
-        tol: float,
+        tol: float | None,
         solver: str = "auto",
         max_iterations: float = math.inf,
         previous: "BasicSdp | None" = None,
     ) -> None:
         super().__init__(cache, problem.in_unit(cache.operator.unit))
-        self.solver, self.tol, self._iterations_left = engine_name(solver), tol, max_iterations
+        self.solver, self._iterations_left = engine_name(solver), max_iterations
+        self.tol, self._relative = tol or 1e-3, tol is None
+        self.rounded = math.inf  # the variance of the best sparse answer, if the caller keeps one
+        self.coarse, self.work, self.max_work = False, 0.0, math.inf
         self._engine, self._max_size, self._round_iterations = ENGINES[self.solver]
         self._ended: Stop | None = None
-        self._tried_dense_pca = False
-        self._value_before, self._previous = -math.inf, previous
+        self._tried_dense_pca = self._tried_entries = False
+        self._value_before, self._previous, self._loss = -math.inf, previous, 0.0
         self.offer_proof(DiagonalProof())
         operator, rank = self.operator, problem.rank
         if previous is None:
@@ -110,23 +126,42 @@ class BasicSdp(WorkingSet):
 
     def allowance(self, value: float) -> float:
         """The gap that counts as closed, for an SDP whose value is about `value`."""
-        return allowance(self.operator, self.tol, max(abs(value), self.operator.diagonal.max()))
+        size = max(abs(value), self.operator.diagonal.max())
+        return max(allowance(self.operator, self.tol, size), (self.lower - self._rival) / 9)
+
+    @property
+    def _rival(self) -> float:
+        return self.rounded if self._relative else math.inf
+
+    def expected_rho(self) -> float:
+        count = min(working_set_size(len(self.start.support)), self.operator.size, self._max_size)
+        return first_iterate(self.operator, self.problem, self.start, count).rho
 
     def offer_primal(self, primal: Primal) -> None:
         self.primal = max(self.primal, primal, key=lambda option: option.value)
 
     def steps(self) -> Iterator[None]:
-        """Pauses after each round."""
-        if not self.closed and self._begin():
+        """Pauses after each round. Call it again if a better `rounded` has opened the gap."""
+        if not self.closed and (hasattr(self, "iterate") or self._begin()):
             yield from self.rounds()
 
     def finish(self) -> None:
         """If the gap is still open, try the bounds that need no engine."""
         self._previous = None
+        if self.closed:
+            return
         with overtime(), suppress(ExhaustedError):
-            self._try_dense_pca()
-            if not self.closed and (proof := thresholding_proof(self)) is not None:
+            require()
+            if self.problem.rank * self.start.top_estimate(self.operator) < self.upper * 1.001:
+                self._try_dense_pca()
+            if not self.closed and self.gap > 0.02 and (proof := thresholding_proof(self)):
                 self.offer_proof(proof, self.cache.entries)
+
+    def sketch(self) -> None:
+        """Solve roughly on the first working set, and prove nothing."""
+        if not self.closed and self._begin():
+            self._precise, self._round_iterations = False, 2 * _LEAST_ITERATIONS
+            self.solve()
 
     def run(self) -> Self:
         with suppress(ExhaustedError):
@@ -143,44 +178,71 @@ class BasicSdp(WorkingSet):
             self.iterate, primal = resumed_iterate(operator, problem, previous.iterate)
             self.start = Fit.along(operator, primal.active, primal.leading(), problem.slots)
             self.offer_primal(primal)
-            self._precise = True
+            self._precise, self.coarse = True, False
             return True
         if previous is not None:
             self.start = find_start(operator, problem)
             self.offer_primal(self._feasible(self.start.support, self.start.loadings[:, None]))
         nonzeros, most = len(self.start.support), min(operator.size, self._max_size)
-        if 2 * nonzeros >= most:
+        # The variances can bound far worse than the top eigenvalue, which on wide data is cheap.
+        cheap = operator.size > 500 and operator.gram_size <= min(operator.size / 2, 1000)
+        if 2 * nonzeros >= most or (cheap and self.upper > 4 * self.start.top_estimate(operator)):
             self._try_dense_pca()
         if self.closed or operator.size > most < max(1.2 * nonzeros, 2 * problem.rank):
-            self._ended = TOO_WIDE
+            self._ended = None if self.closed else TOO_WIDE
             return False
         count = min(working_set_size(nonzeros, problem.rank), most)
-        self.iterate = first_iterate(operator, problem, self.start, count)
+        self.iterate = iterate = first_iterate(operator, problem, self.start, count)
+        if problem.rank == 1:
+            x = iterate.Z[iterate.Z.diagonal().argmax()] / math.sqrt(iterate.Z.diagonal().max())
+            self.offer_primal(Primal.on_block(problem, iterate.active, iterate.S, x[:, None]))
         self._precise = count <= _CHEAP_SIZE
+        self._first_rho: float = iterate.rho
+        self._coarse_rho: float = iterate.rho + COARSE_GAP * abs(self.lower) / problem.slots
         return True
 
     def solve(self) -> float | None:
-        if self.closed:
-            return None
-        problem, whole = self.problem, self.n_outside == 0
-        require(6 * len(self.iterate.active) ** 3 / FLOPS)
+        if self.closed or self._iterations_left <= 0:
+            return None if self.closed else self._end(ITERATIONS)
+        problem, size, whole = self.problem, len(self.iterate.active), self.n_outside == 0
+        cost = _iteration_work(size)
+        affordable = min(spend(0.0), self.max_work - self.work) / cost - _PROOF_ITERATIONS
+        if affordable < _LEAST_ITERATIONS:
+            return self._end(OUT_OF_WORK)
+        require(6 * size**3 / FLOPS)
+        self._was_coarse = self.coarse = self.coarse and not whole
+        self.max_signed = 3000 if size > 300 or not self._relative else 3 * size
+        floor = max(self.cache.floor * (not whole), self._coarse_rho if self.coarse else 0.0)
         self._allowed = allowed = self.allowance(self.lower)
+        if self.coarse:
+            self._allowed = allowed = max(allowed, 0.1 * COARSE_GAP * abs(self.lower))
+        # No round is much longer than all before it, so that little is lost by stopping.
+        length = min(max(max(self.work, 2.0) / cost, 2 * _LEAST_ITERATIONS), affordable)
+        precise = min(max(0.9 - self._loss / allowed, 0.2), 0.5) if allowed else 0.5
         self._task = Task(
             problem,
-            floor=self.cache.floor * (not whole) if problem.penalty is None else problem.penalty,
-            accuracy=allowed * (0.95 if whole else 0.5 if self._precise else 10),
-            max_iterations=int(min(self._iterations_left, self._round_iterations)),
+            floor=floor if problem.penalty is None else problem.penalty,
+            accuracy=allowed
+            * (0.95 if whole else precise if self._precise else self._looseness(allowed)),
+            max_iterations=int(min(self._iterations_left, self._round_iterations, length)),
+            rival=self._rival if whole else math.inf,
         )
         self._solution = solution = self._engine(self._task, self.iterate)
         self.iterate = solution.iterate
         self._iterations_left -= solution.iterations
+        self._spend(cost * (solution.iterations + _PROOF_ITERATIONS))
         self.offer_primal(solution.primal)
         return None if self.closed else 0.1 * allowed
 
+    def _looseness(self, allowed: float) -> float:
+        """By how much a set that is likely to grow may miss the accuracy: up to a gap of 2%."""
+        return min(10.0, max(0.02 * abs(self.lower) / allowed, 0.5)) if self._relative else 10.0
+
     def growth(self, extension: Extension | None) -> int | None:
         task, solution, allowed = self._task, self._solution, self._allowed
+        self._spend(extension.work if extension else 0.0)
         if self.closed or self._iterations_left <= 0:
-            return self._end(ITERATIONS)
+            return None if self.closed else self._end(ITERATIONS)
         if extension is None:
             if self.operator.size <= self._max_size:
                 rest = np.setdiff1d(np.arange(self.operator.size), self.iterate.active)
@@ -190,28 +252,63 @@ class BasicSdp(WorkingSet):
             return 0
         if not solution.accurate and solution.iterations < task.max_iterations:
             return self._end(STALLED)
-        if extension.loss > max(0.45 * allowed, 0.1 * task.accuracy) and self.n_outside:
+        if self._was_coarse and not self.coarse and self.iterate.rho > 1.3 * self._first_rho:
+            return min(
+                len(self.iterate.active), self._max_size - len(self.iterate.active)
+            )  # for a lower rho
+        if extension.loss > max(0.7 * allowed, 0.1 * task.accuracy) and self.n_outside:
+            if extension.loss == math.inf and self.gap > 0.25 and self._restarted():
+                return 0
             futile = solution.primal.value <= self._value_before + allowed
             self._value_before = solution.primal.value
             count = min(self._additions(extension.spread if futile else 0.0), self.n_outside)
             cheap = len(self.iterate.active) + count <= _CHEAP_SIZE
-            self._precise = cheap or extension.loss < 10 * allowed
-            return count or self._end(TOO_WIDE)
+            self._precise, self._loss = cheap or extension.loss < 10 * allowed, 0.0
+            if count or not self.coarse:
+                return count or self._end(TOO_WIDE)
         moved = self.allowance(self.lower) < 0.98 * allowed  # as when a negative value nears 0
-        if solution.accurate and not moved and (self._precise or not self.n_outside):
+        if (
+            solution.accurate
+            and not (moved or self.coarse)
+            and (self._precise or not self.n_outside)
+            and (self._loss or extension.loss <= 0.45 * allowed)
+        ):
             floored = self.problem.k is not None and 0 < self.iterate.rho <= 1.001 * task.floor
             return self._end(TOO_DENSE if floored else STALLED)
-        self._precise = True
+        self._precise, self.coarse, self._loss = True, False, extension.loss
         return 0
+
+    def _restarted(self) -> bool:
+        """Once, start again from the features that the pass shows to be strongly correlated."""
+        operator, problem, entries = self.operator, self.problem, self.cache.entries
+        if self._tried_entries or problem.rank > 1 or len(entries.values) == 0:
+            return False
+        self._tried_entries = True
+        rival = find_start(
+            operator, problem, correlated_features(operator, entries, self.iterate.active)
+        )
+        primal = self._feasible(rival.support, rival.loadings[:, None])
+        if not (rival.beats(self.start) and primal.value > self.lower):
+            return False
+        self.start, self._previous = rival, None
+        self.offer_primal(primal)
+        return self._begin()
+
+    def _spend(self, work: float) -> None:
+        self.work += work
+        spend(work)
+
+    def _crowded(self, share: float = 0.7) -> bool:
+        """Whether Z uses this share of the working set."""
+        leverage = self._solution.primal.leverage()
+        return bool(np.mean(leverage > 1e-2 * leverage.mean()) > share)
 
     def _additions(self, spread: float) -> int:
         """How many features to add; none if growing is impossible or hopeless.
 
         `spread` counts the features of an outside rival that the last additions did not bring in.
         """
-        size, leverage = self.operator.size, self._solution.primal.leverage()
-        present = len(leverage)
-        crowded = np.mean(leverage > 1e-2 * leverage.mean()) > 0.7
+        size, present, crowded = self.operator.size, len(self.iterate.active), self._crowded()
         count = present if crowded else max(present // 2, 12)
         count = max(count, int(3 * spread))  # for Gaussian entries, `spread` is a third of them
         if size <= self._max_size:
@@ -234,7 +331,8 @@ class BasicSdp(WorkingSet):
         with suppress(ExhaustedError):
             if not self.closed and not self._tried_dense_pca:
                 proof, vectors = dense_pca_bounds(self.operator, self.problem)
-                self.offer_proof(proof)
+                if self.problem.rank * proof.level < self.upper:
+                    self.offer_proof(proof)
                 for x in vectors:
                     self.offer_primal(self._feasible(np.flatnonzero(x), x[x != 0, None]))
                 self._tried_dense_pca = True
@@ -263,10 +361,15 @@ class BasicSdp(WorkingSet):
         )
 
     def warn(self, subject: str = "The SDP") -> None:
+        tol = max(self.tol, self.allowance(self.upper) / abs(self.upper or 1) * self._relative)
         self.stop.warn(
             f"{subject} stopped at a gap of {self.gap:.3g} between its own two bounds, short of "
-            f"tol={self.tol:g}"
+            f"tol={tol:.3g}"
         )
+
+
+def _iteration_work(size: int) -> float:
+    return 0.001 + 0.25 * (size / 1000) ** 2 + 0.2 * (size / 1000) ** 3
 
 
 def allowance(operator: Operator, tol: float, size: float) -> float:

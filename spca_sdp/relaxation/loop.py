@@ -9,7 +9,9 @@ from spca_sdp._budget import overtime, require
 from spca_sdp.certificates.checker import proved_majorant
 from spca_sdp.certificates.majorant import NO_FEATURES, Majorant
 from spca_sdp.certificates.proofs import Proof
-from spca_sdp.covariance.entries import NO_ENTRIES, EntryCache, LargeEntries
+from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries
+from spca_sdp.covariance.entry_cache import EntryCache
+from spca_sdp.covariance.remembering import remembering
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.extension.extend import Extension, extend
 from spca_sdp.relaxation.iterate import Iterate
@@ -73,9 +75,12 @@ class WorkingSet(ABC):
         if self.n_outside and (entries := self.cache.down_to(iterate.rho)).threshold > iterate.rho:
             return None
         limits = (slack, self.problem.rank, self.excluded, self.max_signed)
-        extension = extend(self.operator, iterate, entries, *limits)
+        operator = remembering(self.operator, iterate.active, iterate.S)
+        extension = extend(operator, iterate, entries, *limits)
         if iterate.value + extension.loss < self.upper:
-            self.offer_proof(extension.proof, entries)
+            majorant = proved_majorant(extension.proof, operator, self.problem, entries)
+            if majorant is not None:
+                self.offer_majorant(extension.proof, majorant)
         logger.debug(
             "%d features, rho %.4g: the set gives %.5g, the outside adds %.3g, and %.5g is proved",
             *(len(iterate.active), iterate.rho, iterate.value, extension.loss, self.upper),

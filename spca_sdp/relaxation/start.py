@@ -1,15 +1,17 @@
 """The first feasible point and the first working set."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from spca_sdp._budget import expired
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Indices
+from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
-from spca_sdp.covariance.power import starting_features, truncated_power_steps
+from spca_sdp.covariance.power import near_starts, starting_features, truncated_power_steps
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.primal import Primal
@@ -24,9 +26,9 @@ def working_set_size(nonzeros: int, rank: int = 1) -> int:
     return max(3 * nonzeros, 2 * rank, _SMALLEST_WORKING_SET)
 
 
-def find_start(operator: Operator, problem: Problem) -> Fit:
+def find_start(operator: Operator, problem: Problem, starts: Indices | None = None) -> Fit:
     """A good sparse vector. With a penalty, k is tripled for as long as that pays."""
-    starts = starting_features(operator, _STARTS)
+    starts = starting_features(operator, _STARTS) if starts is None else starts
     if problem.penalty is None:
         return _best_run(operator, problem.slots, 0.0, starts)[0]
     top, k = largest(operator.diagonal, 1), 1
@@ -41,16 +43,22 @@ def find_start(operator: Operator, problem: Problem) -> Fit:
     return best
 
 
+def correlated_features(operator: Operator, entries: LargeEntries, known: Indices) -> Indices:
+    """Starting features whose few listed entries are strong, or whose many add up to most."""
+    size, envelope, magnitudes = operator.size, operator.envelope, np.abs(entries.values)
+    squares = (magnitudes / envelope[entries.rows] / envelope[entries.columns]) ** 2
+    choices = []
+    for strengths in (magnitudes - entries.threshold, magnitudes * squares**2):
+        totals: Any = np.bincount(entries.rows, strengths, size)
+        totals += np.bincount(entries.columns, strengths, size)
+        totals[known] = -1.0
+        choices.append(largest(totals, _STARTS // 4))
+    return np.union1d(*choices)
+
+
 def _best_run(operator: Operator, k: int, penalty: float, starts: Indices) -> tuple[Fit, float]:
-    """Truncated power steps. After the first they keep to the features that some run came near."""
-    part, pool = operator, np.arange(operator.size)
-    starts = starts[: max(_MOST_LOADINGS // k, 2)]
-    if 4 * len(starts) * working_set_size(k) < operator.size:
-        starts = starts[:1] if expired() else starts
-        columns = np.abs(operator.combine(starts, np.eye(len(starts))).T)
-        near = [largest(column, working_set_size(k)) for column in columns]
-        pool = np.union1d(np.concatenate(near), starts)
-        part, starts = operator.take(pool), np.searchsorted(pool, starts)
+    starts = starts[: 1 if expired() else max(_MOST_LOADINGS // k, 2)]
+    part, pool, starts = near_starts(operator, starts, working_set_size(k))
     supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, part.shift)
     variances *= part.unit / operator.unit
     values = variances - penalty * np.abs(loadings).sum(axis=1) ** 2

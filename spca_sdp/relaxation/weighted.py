@@ -4,7 +4,7 @@ import numpy as np
 
 from spca_sdp._linalg import largest
 from spca_sdp._typing import Indices
-from spca_sdp.covariance.entries import EntryCache
+from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem

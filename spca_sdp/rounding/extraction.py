@@ -113,18 +113,29 @@ def chosen_k(loadings: Floats, solved: Problem, k: Any) -> int:
     return int(np.count_nonzero(np.abs(loadings) >= _NEGLIGIBLE_LOADING * np.abs(loadings).max()))
 
 
-def round_relaxation(sdp: BasicSdp, k: int, rng: np.random.Generator, *, polish: bool) -> Fit:
-    """The best rounding, or with `polish` the best local optimum from several."""
+def round_relaxation(
+    sdp: BasicSdp, k: int, rng: np.random.Generator, seen: set[bytes] | None, *, thorough: bool
+) -> Fit:
+    """The best rounding of the SDP's present solution.
+
+    Given `seen`, the supports that local search has been through, it is the best local optimum
+    from Z's leading eigenvector or, if `thorough`, from several starts.
+    """
     operator, solution = sdp.operator, heaviest_first(sdp.primal)
+    if expired():
+        return _own_loadings(operator, solution, k)
+    if seen is not None and not thorough:
+        found = fit.refit(operator, solution.active[largest(np.abs(solution.leading()), k)])
+        hopeless = found.variance < sdp.rounded - 1e-3 * abs(sdp.rounded)
+        return found if hopeless else local_search(operator, found, k, seen)
     fits = _refitted_candidates(operator, solution, k, rng)[:_POLISHED]
-    if polish and not expired():
+    if seen is not None and not expired():
         supports = [sdp.start.support] if len(sdp.start.support) <= k else []
         # Restarts add nothing if Z is one vector that loses little in rounding.
         single = np.sum(solution.factor**2, axis=0).max() >= 0.99 * solution.leverage().sum()
         if k <= LARGE_K and not (single and relative_gap(fits[0].variance, sdp.upper) < 0.02):
             supports += _restarts(operator, solution, fits[0], k)
         fits += [fit.refit(operator, support) for support in supports if not expired()]
-        seen: set[bytes] = set()
         fits = [local_search(operator, found, k, seen) for found in fits]
     if expired():  # the refits may be rough, or missing
         fits.append(_own_loadings(operator, solution, k))

@@ -6,7 +6,7 @@ import numpy as np
 
 from spca_sdp._budget import expired
 from spca_sdp._checks import check_k
-from spca_sdp._linalg import largest
+from spca_sdp._linalg import largest, top_eigenpair
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import Fit, refit
@@ -30,15 +30,19 @@ def local_search(operator: Operator, fit: Fit, k: int, seen: set[bytes] | None =
         if (key := np.sort(fit.support).tobytes()) in seen or expired():
             break
         seen.add(key)
-        product = operator.combine(fit.support, fit.loadings)
-        support = largest(np.abs(product), k)
-        trial = fit if np.isin(support, fit.support).all() else refit(operator, support)
-        if not trial.beats(fit):
-            trial = _best_exchange(operator, fit, product, k)
+        trial = _step(operator, fit, operator.combine_held(fit.support, fit.loadings), k)
+        if not trial.beats(fit) and len(operator.held):
+            trial = _step(operator, fit, operator.combine(fit.support, fit.loadings), k)
         if not trial.beats(fit):
             break
         fit = trial
     return fit
+
+
+def _step(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit:
+    support = largest(np.abs(product), k)
+    trial = fit if np.isin(support, fit.support).all() else refit(operator, support)
+    return trial if trial.beats(fit) else _best_exchange(operator, fit, product, k)
 
 
 def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit:
@@ -61,16 +65,23 @@ def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit
     leaving, x = fit.support[places], fit.loadings[places]
     rest = np.maximum(1 - x**2, 1e-12)
     left = (fit.variance - 2 * x * product[leaving] + x**2 * operator.diagonal[leaving]) / rest
-    links = product[entering] - x[:, None] * operator.block(leaving, entering)
+    # Reading sparse data in small pieces is slow, so there all that is needed is read at once.
+    pool = np.concatenate([fit.support, entering])
+    S = operator.principal(pool) if operator.stored.any() and k <= LARGE_K else None
+    block = operator.block(leaving, entering) if S is None else S[places, k:]
+    links = product[entering] - x[:, None] * block
     estimates = _top_of_pair(
         left[:, None], links / np.sqrt(rest)[:, None], operator.diagonal[entering]
     )
     estimates[rest < 1e-9] = -np.inf
     for flat in largest(estimates.ravel(), _REFITS):
         i, j = divmod(int(flat), len(entering))
-        support = fit.support.copy()
-        support[places[i]] = entering[j]
-        trial = refit(operator, support)
+        chosen = np.where(np.arange(k) == places[i], k + j, np.arange(k))
+        if S is None:
+            trial = refit(operator, pool[chosen])
+        else:
+            variance, loadings = top_eigenpair(S[np.ix_(chosen, chosen)])
+            trial = Fit(pool[chosen], loadings, variance)
         if trial.beats(fit) or expired():
             return trial
     return fit

@@ -36,7 +36,7 @@ class Incumbent:
         close = fit.variance >= self.fit.variance - 0.01 * abs(self.fit.variance)
         if close and set(support) != set(self.fit.support):
             found = local_search(self.operator, fit, self.problem.slots)
-        if found.variance > self.fit.variance:
+        if found.beats(self.fit):
             self._accept(found)
         return fit
 

@@ -8,10 +8,10 @@ from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import starting_features, truncated_power_steps
-from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift
+from spca_sdp.covariance.spectrum import lanczos, leading_eigenpairs, psd_shift
 from spca_sdp.results import Component
 
-_STARTS, _STEPS = 24, 100
+_STARTS, _STEPS, _DENSE_STEPS = 24, 100, 3
 
 
 def truncated_power(cov: CovarianceLike, k: int) -> Component:
@@ -28,21 +28,40 @@ def truncated_power(cov: CovarianceLike, k: int) -> Component:
     """
     cov = as_covariance(cov)
     operator, k = operator_of(cov), check_k(k, cov.n_features)
-    starts = starting_features(operator, _STARTS)
-    from_features = truncated_power_steps(operator, k, starts, _STEPS)[0][0]
-    from_dense = largest(np.abs(leading_eigenpairs(operator)[1][:, 0]), k)
+    part, pool, starts = operator, np.arange(operator.size), starting_features(operator, _STARTS)
+    if 4 * k <= len(operator.held):
+        # The runs begin where S is quick to read. The steps below go on with all features.
+        pool = np.union1d(operator.held, starts)
+        part, starts = operator.take(pool), np.searchsorted(pool, starts)
+    from_features = pool[truncated_power_steps(part, k, starts, _STEPS)[0][0]]
+    if part is operator:
+        dense = leading_eigenpairs(operator)[1]
+    else:
+        dense = np.random.default_rng(0).standard_normal((operator.size, 1)) / operator.size**0.5
+        dense[pool] = 2 * lanczos(part.__matmul__, dense[pool], 1, 1e-2, 20).vectors
+        dense = lanczos(operator.__matmul__, dense, 1, 1e-2, _DENSE_STEPS).vectors
+    from_dense = largest(np.abs(dense[:, 0]), k)
     shift, fits = psd_shift(operator), []
     for support in (from_features, from_dense):
-        fit = refit(operator, support)
-        while (following := refitted_power_step(operator, fit, k, shift)).beats(fit):
-            fit = following
-        fits.append(fit)
+        fits.append(_fixed_point(operator, refit(operator, support), k, shift, held=True))
     best = fits[1] if fits[1].beats(fits[0]) else fits[0]
+    if len(operator.held):
+        best = _fixed_point(operator, best, k, shift, held=False)
     return Component._on_support(cov, best.support, best.loadings, k=k)
 
 
-def refitted_power_step(operator: Operator, fit: Fit, k: int, shift: float) -> Fit:
-    """The best vector on the `k` largest entries of ``(S + shift I) x``."""
-    product = operator.combine(fit.support, fit.loadings)
+def _fixed_point(operator: Operator, fit: Fit, k: int, shift: float, *, held: bool) -> Fit:
+    while (following := refitted_power_step(operator, fit, k, shift, held=held)).beats(fit):
+        fit = following
+    return fit
+
+
+def refitted_power_step(
+    operator: Operator, fit: Fit, k: int, shift: float, *, held: bool = False
+) -> Fit:
+    """The best vector on the `k` largest entries of ``(S + shift I) x``, or of those `held`."""
+    product = (operator.combine_held if held else operator.combine)(fit.support, fit.loadings)
     product[fit.support] += (shift + 1e-12) * fit.loadings
-    return refit(operator, largest(np.abs(product), k))
+    support = largest(np.abs(product), k)
+    same = len(fit.support) == k and np.isin(support, fit.support).all()
+    return fit if same else refit(operator, support)

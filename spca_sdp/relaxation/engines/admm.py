@@ -57,18 +57,24 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
             U = -step * clipped
             price = (problem.l1_limit - problem.rank) * step * threshold
             M = S + U
-            high = float(top_eigenpairs(M, problem.rank)[0][: problem.rank].sum()) + price
             middle = float(np.vdot(M, Z)) + price
             point = _best_primal(task, guess.active, S, factor, magnitudes.max(axis=1) > threshold)
             low = task.floored_value(point[0])
-            if high < upper:
+            high = float(project.eigenpairs(M, problem.rank)[0][: problem.rank].sum()) + price
+            exact = not project.is_tracking
+            if not exact and (last or task.is_met(max(low, lower), high)):
+                estimate, exact = high, True
+                high = float(top_eigenpairs(M, problem.rank)[0][: problem.rank].sum()) + price
+                if high - estimate > 0.3 * task.accuracy:
+                    project.forget()  # a rising eigenvector was missed
+            if exact and high < upper:
                 upper, best_U = high, U
             if low > lower:
                 lower, best_factor = low, point[1]
-            if last or upper - lower <= task.accuracy:
+            if last or task.is_met(lower, upper):
                 break
             # A larger step makes Z feasible sooner, a smaller one lowers the eigenvalue sooner.
-            tiny = 1e-2 * (upper - lower)
+            tiny = 1e-2 * max(min(upper, high) - lower, 1e-12 * magnitude)
             change = (max(middle - low, tiny) / max(high - middle, tiny)) ** 0.4
             change = min(max(change, 1 / 3), 10.0)
             due = iteration % (_CHECK_EVERY * (1 + iteration // 50)) == 0
@@ -82,7 +88,7 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
     assert best_factor is not None
     primal = _exact(task, guess, best_factor)
     iterate = replace(task.with_dual(guess, best_U), Z=primal.dense(), step=step)
-    return Solution(primal, iterate, iteration, upper - lower <= task.accuracy)
+    return Solution(primal, iterate, iteration, task.is_met(lower, upper))
 
 
 def _l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:

@@ -1,30 +1,69 @@
 """Projection onto the Fantope {0 <= Z <= I, trace Z = rank}, for a slowly changing matrix."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats
 from spca_sdp.relaxation.primal import fantope_weights
 
+_TRACKED_SIZE = 150
+
 
 class FantopeProjector:
-    """Computes only about as many eigenpairs as the previous projection kept."""
+    """Computes only about as many eigenpairs as the previous projection kept.
+
+    On a large matrix it refines the previous eigenvectors instead, by one block Krylov step. The
+    result is then only close to the projection, but it still lies in the Fantope.
+    """
 
     def __init__(self, rank: int) -> None:
-        self._rank = rank
-        self._kept = self._kept_before = rank
+        self._rank, self._kept = rank, rank
+        self._basis: Floats | None = None
 
     def __call__(self, matrix: Floats) -> Floats:
         """A factor F of the projection F F'."""
-        # A large matrix is dear to reduce twice, so there the spare vectors follow the trend.
-        growth = max(self._kept - self._kept_before, 0)
-        spare = 2 + self._kept // 4 if len(matrix) <= 300 else len(matrix) // 40 + 3 * growth
-        count, self._kept_before = self._kept + spare, self._kept
+        count = self._kept + 2 + self._kept // 4
+        if len(matrix) >= _TRACKED_SIZE:
+            count += 4 + len(matrix) // 50
         while True:
-            values, vectors = top_eigenpairs(matrix, count)
+            values, vectors = self.eigenpairs(matrix, count)
             weights = fantope_weights(values.astype(np.float64), self._rank)
             self._kept = int(np.count_nonzero(weights))
             if self._kept < len(values) or len(values) == len(matrix):
                 break
-            count *= 4
+            count, self._basis = 4 * count, None
+        self._basis = vectors[:, : self._kept + 6 + self._kept // 4 + len(matrix) // 50]
         return vectors[:, : self._kept] * np.sqrt(weights[: self._kept]).astype(matrix.dtype)
+
+    def eigenpairs(self, matrix: Floats, count: int) -> tuple[Floats, Floats]:
+        """Exact ones, or estimates from below near those of the last projection."""
+        block = self._basis
+        if block is None or not self.is_tracking:
+            return top_eigenpairs(matrix, count)
+        basis, images = block, matrix @ block
+        for _ in range(2 if len(matrix) > 9 * block.shape[1] else 1):
+            block = images[:, -block.shape[1] :]
+            for _ in range(2):
+                block = _orthonormal(block - basis @ (basis.T @ block))
+            basis, images = np.hstack([basis, block]), np.hstack([images, matrix @ block])
+        values, rotation = top_eigenpairs(basis.T @ images, basis.shape[1])
+        wanted = min(max(count, block.shape[1]) + 4, len(values))
+        return values[:wanted], basis @ rotation[:, :wanted]
+
+    @property
+    def is_tracking(self) -> bool:
+        basis = self._basis
+        return basis is not None and len(basis) >= max(_TRACKED_SIZE, 5 * basis.shape[1])
+
+    def forget(self) -> None:
+        self._basis = None
+
+
+def _orthonormal(block: Floats) -> Floats:
+    """By Cholesky, which is several times quicker than QR, unless the columns are dependent."""
+    wide = block.astype(np.float64)
+    factor, failed = dpotrf(wide.T @ wide, lower=True, clean=True)
+    if failed or not factor.diagonal().min() > 1e-6 * factor.diagonal().max():
+        return np.linalg.qr(block)[0]
+    return block @ dtrtri(factor, lower=True)[0].T.astype(block.dtype)

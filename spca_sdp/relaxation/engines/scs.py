@@ -57,5 +57,5 @@ def solve_scs(task: Task, guess: Iterate) -> Solution:
             primal = max(primal, found, key=task.floored_value)
             repaired = task.with_dual(guess, scale * solution.primal_vars[U.id])
             dual = min(dual, repaired, key=lambda candidate: candidate.value)
-        accurate = dual.value - task.floored_value(primal) <= task.accuracy
+        accurate = task.is_met(task.floored_value(primal), dual.value)
     return Solution(primal, replace(dual, Z=primal.dense()), iterations, accurate)

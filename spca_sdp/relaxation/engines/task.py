@@ -1,5 +1,6 @@
 """What an engine is asked for, on one working set, and what it gives back."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,19 @@ from spca_sdp.relaxation.primal import Primal
 
 @dataclass(frozen=True)
 class Task:
-    """Solve `problem` with rho at least `floor`, to a gap of `accuracy`."""
+    """Solve `problem` with rho at least `floor`, to a gap of `accuracy`.
+
+    A gap that is a tenth of the distance from `rival` up to the lower bound will also do.
+    """
 
     problem: Problem
     floor: float
     accuracy: float
     max_iterations: int
+    rival: float = math.inf
+
+    def is_met(self, lower: float, upper: float) -> bool:
+        return upper - lower <= max(self.accuracy, 0.1 * (lower - self.rival))
 
     def with_dual(self, iterate: Iterate, U: Floats) -> Iterate:
         """The iterate with this U, at the least rho that it needs."""

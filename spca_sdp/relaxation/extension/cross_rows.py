@@ -7,11 +7,10 @@ import numpy as np
 from spca_sdp._budget import require
 from spca_sdp._typing import Floats
 
-_STEPS = 30
 _ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
 
 
-def quietest_rows(rows: Floats, box: Floats, metric: Floats) -> Floats:
+def quietest_rows(rows: Floats, box: Floats, metric: Floats, steps: int) -> Floats:
     """For each row s, the point m of the box ``s +- box`` that makes ``m' metric m`` small.
 
     `metric` has its eigenvalues in (0, 1]. It weighs most the directions in which the block has
@@ -23,7 +22,7 @@ def quietest_rows(rows: Floats, box: Floats, metric: Floats) -> Floats:
     for start in range(0, len(rows), batch):
         require()
         part = rows[start : start + batch]
-        result[start : start + batch] = _accelerated_descent(*_inner_box(part, box), descent)
+        result[start : start + batch] = _accelerated_descent(*_inner_box(part, box), descent, steps)
     return result
 
 
@@ -33,10 +32,10 @@ def _inner_box(rows: Floats, box: Floats) -> tuple[Floats, Floats]:
     return (rows - radius).astype(np.float32), (rows + radius).astype(np.float32)
 
 
-def _accelerated_descent(low: Floats, high: Floats, descent: Floats) -> Floats:
+def _accelerated_descent(low: Floats, high: Floats, descent: Floats, steps: int) -> Floats:
     current = np.minimum(np.maximum(low, 0), high)
     ahead, following, pace = current.copy(), np.empty_like(current), 1.0
-    for _ in range(_STEPS):
+    for _ in range(steps):
         np.matmul(ahead, descent, out=following)
         np.minimum(np.maximum(following, low, out=following), high, out=following)
         previous, pace = pace, (1 + math.sqrt(1 + 4 * pace**2)) / 2

@@ -33,6 +33,14 @@ class Extension:
     loss: float
     priority: Floats
     spread: float = 0.0
+    n_entries: int = 0
+
+    @property
+    def work(self) -> float:
+        """What it cost beyond the working set itself, in the units of a `Budget`."""
+        proof, width = self.proof, len(self.proof.active)
+        rows = proof.cross.size * (3e-6 + 4e-9 * width)
+        return rows + 2e-6 * self.n_entries + 0.4 * (len(proof.signed) / 1000) ** 2.5
 
     def first_in_line(self, count: int) -> Indices:
         """Up to `count` outside features."""
@@ -67,7 +75,7 @@ def extend(
     proof = replace(proof, level=proof.level + slack / rank)
     shift = _METRIC_SHIFT * max(abs(level), dual.rho) + margin
     whitening = vectors * np.sqrt(shift / (shift + np.maximum(level - values, 0.0)))
-    proof, cross_norms = _with_cross_rows(proof, operator, entries, whitening)
+    proof, cross_norms = _with_cross_rows(proof, operator, entries, whitening, slack)
     outside = proof.outside(operator.size)
 
     proof, priority = with_scaling(proof, operator, entries, cross_norms)
@@ -76,7 +84,9 @@ def extend(
         top, direction = top_of_outside(proof, operator, entries)
         if top >= proof.level - margin:
             priority = _blend(np.abs(direction), cross_norms)
-            return Extension(proof, np.inf, priority, 1 / float(np.sum(direction**4)))
+            return Extension(
+                proof, np.inf, priority, 1 / float(np.sum(direction**4)), len(entries.values)
+            )
         # Gershgorin overstates entries of mixed sign, so factorise the worst of them instead.
         signed = proof.scaled[largest(proof.scaling, max_signed)]
         unscaled = replace(proof, signed=signed, scaled=NO_FEATURES, scaling=np.zeros(0))
@@ -84,10 +94,11 @@ def extend(
         clearance = proof.level - proof.outside_diagonal(operator, entries)
         priority = _blend(cross_norms, np.abs(direction) * (top > 0.9 * proof.level))
     if not clearance[outside].min() > margin:
-        return Extension(proof, np.inf, priority)
+        return Extension(proof, np.inf, priority, 0.0, len(entries.values))
     needed = _needed_level(proof, operator, entries, clearance)
     raised = max(proof.level, needed + 1e-9 * abs(needed) + margin)
-    return Extension(replace(proof, level=raised), rank * (raised - level), priority)
+    loss = rank * (raised - level)
+    return Extension(replace(proof, level=raised), loss, priority, 0.0, len(entries.values))
 
 
 def _blend(first: Floats, second: Floats) -> Floats:
@@ -95,17 +106,19 @@ def _blend(first: Floats, second: Floats) -> Floats:
 
 
 def _with_cross_rows(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats
+    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats, slack: float
 ) -> tuple[SplitProof, Floats]:
     """Improve on soft thresholding in the heaviest rows; also return each row's norm."""
     cross_norms = np.zeros(operator.size)
     for rows, values in proof.thresholded_rows(operator, entries, proof.outside(operator.size)):
         require()
         cross_norms[rows] = np.linalg.norm(values @ whitening, axis=1)
-    most = _MAX_CROSS_ENTRIES // len(proof.active)
-    rows = largest(cross_norms, min(int(np.count_nonzero(cross_norms)), most))
+    # A row adds about its squared norm over the level, so the lightest can stay as they are.
+    heavy = np.cumsum(np.sort(cross_norms**2)) > 0.5 * slack * abs(proof.level)
+    rows = largest(cross_norms, min(int(heavy.sum()), _MAX_CROSS_ENTRIES // len(proof.active)))
     box = np.sqrt(proof.rho * proof.weights)
-    cross = quietest_rows(operator.block(rows, proof.active), box, whitening @ whitening.T)
+    steps = 30 if slack < 3e-4 * abs(proof.level) else 15
+    cross = quietest_rows(operator.block(rows, proof.active), box, whitening @ whitening.T, steps)
     cross_norms[rows] = np.linalg.norm(cross @ whitening.astype(np.float32), axis=1)
     return replace(proof, cross_rows=rows, cross=cross), cross_norms
 

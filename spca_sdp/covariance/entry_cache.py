@@ -1,0 +1,119 @@
+"""One pass over X'X for many rounds, and for every deflation of the same S."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spca_sdp._typing import Floats
+from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries, large_entries
+from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.tiles import Tiles
+
+_SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
+_SHARED_MARGIN, _PLANNED_MARGIN = 0.85, 0.65  # lower still, to leave room for the deflations
+
+
+@dataclass
+class SharedPass:
+    """The last full pass over any of the operators that come from one S by deflation.
+
+    `planned` names the operator and threshold for a pass that would serve them all.
+    """
+
+    operator: Operator | None = None
+    entries: LargeEntries = NO_ENTRIES
+    planned: Callable[[], tuple[Operator, float]] | None = None
+
+
+class EntryCache:
+    """The large entries of one operator, found again only when a lower threshold is needed."""
+
+    def __init__(self, operator: Operator, shared: SharedPass | None = None) -> None:
+        self.operator, self.entries, self._shared = operator, NO_ENTRIES, shared
+        self.margin = 0.9  # it goes this far below what is asked, so that later calls reuse it
+        self.floor = 0.0  # the lowest threshold that fits in memory, once that is known
+
+    def down_to(self, threshold: float) -> LargeEntries:
+        if threshold < self.entries.threshold and self.floor == 0:
+            wanted = self.margin * threshold
+            self.entries = self._listed(wanted)
+            if self.entries.threshold > wanted:
+                self.floor = self.entries.threshold
+        return self.entries
+
+    def _listed(self, threshold: float) -> LargeEntries:
+        operator, shared = self.operator, self._shared
+        if shared is None or operator.size <= _SMALL:
+            return large_entries(operator, threshold)
+        cost = _area(operator, threshold)
+        if shared.planned is not None:
+            source, lowest = shared.planned()
+            # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
+            if cost < 0.005 * _area(source, _PLANNED_MARGIN * lowest):
+                return large_entries(operator, threshold)
+            shared.entries = large_entries(source, _PLANNED_MARGIN * lowest)
+            shared.operator, shared.planned = source, None
+        if shared.operator is operator and threshold >= shared.entries.threshold:
+            return shared.entries
+        if shared.operator is not None:
+            moved = _moved(shared.entries, shared.operator, operator, threshold, cost)
+            if moved is not None:
+                return moved
+            if (
+                len(operator.held)
+                and threshold * operator.unit > shared.entries.threshold * shared.operator.unit
+            ):
+                return large_entries(operator, threshold)
+        shared.entries = large_entries(operator, _SHARED_MARGIN * threshold)
+        shared.operator = operator
+        return shared.entries
+
+
+def _area(operator: Operator, threshold: float, sizes: Floats | None = None) -> int:
+    """How many entries a pass would have to compute."""
+    tiles, held = Tiles(operator, fast=True, sizes=sizes), np.zeros(operator.size, dtype=bool)
+    held[operator.held] = True
+    held = held[tiles.order]
+    return sum(
+        held[rows].size * held[columns].size - int(held[rows].sum() * held[columns].sum())
+        for rows, columns in tiles.above(lambda: threshold)
+    )
+
+
+def _moved(
+    known: LargeEntries, source: Operator, target: Operator, threshold: float, cost: int
+) -> LargeEntries | None:
+    """The entries of `target` from those of `source`, or None if a new pass is the better buy.
+
+    The two differ by terms v v', one for each deflation that only one of them has had. So an entry
+    moves by at most ``drift_i drift_j``, and only where that is large must S be read again.
+    """
+    ratio = source.unit / target.unit
+    allowed = (threshold - known.threshold * ratio) * (1 - 1e-9)
+    if not allowed >= 0:
+        return None
+    undone, done = _only_in(source, target, target.unit), _only_in(target, source, target.unit)
+    rounding = 16 * (source.rounding * ratio + target.rounding)
+    drift = np.sqrt((np.sum(undone**2, axis=0) + np.sum(done**2, axis=0) + rounding) * (1 + 1e-9))
+    if _area(target, allowed, drift) > 0.7 * cost:
+        return None
+    read = large_entries(target, threshold, only=(drift, allowed))
+
+    motion = drift[known.rows] * drift[known.columns]
+    kept = np.flatnonzero((motion <= allowed) & (np.abs(known.values) * ratio + motion > threshold))
+    rows, columns, values = known.rows[kept], known.columns[kept], known.values[kept] * ratio
+    for sign, vectors in ((1, undone), (-1, done)):
+        for vector in vectors:
+            values += sign * vector[rows] * vector[columns]
+    # A listed value may overstate its entry by twice the error of float32, and may now change sign.
+    doubt = np.sqrt(2 * (source.fast_error * source.envelope**2 + 1e-30) * ratio + rounding)
+    values += np.copysign(doubt[rows] * doubt[columns], values)
+    return LargeEntries.joined([read, LargeEntries(-math.inf, rows, columns, values)])
+
+
+def _only_in(operator: Operator, other: Operator, unit: float) -> Floats:
+    """One row for each deflation that `operator` has had and `other` has not."""
+    own = [v for v in operator.deflations if not any(v is w for w in other.deflations)]
+    return np.reshape(own, (len(own), operator.size)) / math.sqrt(unit)
