@@ -144,9 +144,8 @@ def top_support(estimate: Any, truth: Any) -> bool:
 def _pair(estimate: Any, truth: Any) -> tuple[Floats, Floats]:
     """Both as rows of one length. A pandas truth is aligned with a named estimate."""
     x, names = read_directions(estimate, "estimate")
-    numbered = isinstance(estimate, pd.Series) and isinstance(estimate.index, pd.RangeIndex)
-    if numbered and isinstance(truth, pd.Series) and not truth.index.isin(names).all():
-        names = None
+    if isinstance(truth, pd.Series) and not truth.index.isin(names or ()).all():
+        names = None  # other labels altogether, so by position
     u = read_directions(truth, "truth", names)[0]
     if x.shape[1] != u.shape[1]:
         hint = "" if len(x) == len(u) == 1 else " Each row is one vector."
