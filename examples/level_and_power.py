@@ -17,7 +17,7 @@ from spca_sdp import datasets, plots, significance
 
 SIZES = {  # n, d, k, draws of noise, spikes, draws for each
     "tiny": (20, 6, 2, 2, [0.5, 2.0], 2),
-    "quick": (100, 60, 4, 200, [0.3, 0.6, 0.9, 1.2, 1.5], 40),
+    "quick": (100, 60, 4, 150, [0.3, 0.6, 0.9, 1.2, 1.5], 30),
     "full": (100, 200, 5, 1000, np.linspace(0.2, 2.0, 10), 200),
 }
 METHODS, PERMUTATIONS = ["sdp", "truncated_power", "dense"], 19

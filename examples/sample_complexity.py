@@ -16,7 +16,7 @@ from spca_sdp.experiments import sweep
 
 SIZES = {  # values of d, sample sizes for each, repeats
     "tiny": ([16, 36], 2, 2),
-    "quick": ([100, 200, 400, 800], 7, 30),
+    "quick": ([100, 200, 400, 800], 7, 20),
     "full": ([100, 200, 400, 800, 1600], 11, 200),
 }
 SPIKE = 3.0

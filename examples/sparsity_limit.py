@@ -12,7 +12,7 @@ from spca_sdp.experiments import sweep
 
 SIZES = {  # values of n = d, values of s, repeats
     "tiny": ([20, 30], [2, 4], 2),
-    "quick": ([35, 50, 71, 100, 141, 200, 283, 400], [2, 3, 4, 6, 8, 11, 16, 22, 30], 20),
+    "quick": ([35, 50, 71, 100, 141, 200, 283, 400], [2, 3, 5, 7, 10, 14, 20, 28], 20),
     "full": ([50, 100, 200, 400, 800, 1600], [2, 3, 4, 6, 8, 11, 16, 22, 32, 45], 50),
 }
 METHODS = ["diagonal_thresholding", "covariance_thresholding", "sdp"]

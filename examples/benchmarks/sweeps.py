@@ -98,7 +98,7 @@ PARTS = {"speed": speed, "recovery": recovery, "real": real}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=PARTS, help="by default all")
-    parser.add_argument("--repeats", type=int, default=100, help="draws in each regime")
+    parser.add_argument("--repeats", type=int, default=50, help="draws in each regime")
     parser.add_argument("--jobs", type=int, default=-1, help="workers for the regimes")
     parser.add_argument("--data", type=Path, help="folder with the .npz files")
     options = parser.parse_args()

@@ -13,7 +13,7 @@ from spca_sdp._typing import Floats, Seed
 from spca_sdp.covariance import Covariance
 from spca_sdp.covariance.inputs import read_table
 from spca_sdp.experiments.workers import run_jobs
-from spca_sdp.methods.registry import Method, resolve, run_method
+from spca_sdp.methods.registry import Method, loadings_only, resolve, run_method
 from spca_sdp.results import Component
 
 _BATCHES = 50  # each carries a copy of X to its worker
@@ -33,7 +33,7 @@ class Significance:
     null_distribution : ndarray
         The variance that the same method found after each permutation.
     component : Component
-        What the method found on the data as given.
+        What the method found on the data as given. `certify` gives it a tight bound.
     """
 
     statistic: float
@@ -77,8 +77,8 @@ def significance(
     n_permutations : int
         The least p-value is ``1 / (1 + n_permutations)``.
     method : str or callable
-        As for `sparse_components`. It runs once for each permutation, and noise is the SDP's
-        slowest input: "truncated_power" is far quicker.
+        As for `sparse_components`. It runs once on the data and once for each permutation. The test
+        needs no bound, so "sdp" is solved only roughly, and then polished.
     scale : bool
         Give each feature unit variance. Where the variances differ, this gives more power.
     rng : int or numpy.random.Generator
@@ -125,7 +125,7 @@ def _fit(
     method: Method, k: int, scale: bool, names: Any, values: Any
 ) -> tuple[Component, list[Notice]]:
     cov = replace(Covariance.from_data(values.copy(), scale=scale), feature_names=names)
-    with collected() as notices:
+    with collected() as notices, loadings_only(method):
         return run_method(method, cov, k, polish=resolve(method).polishes), notices
 
 
