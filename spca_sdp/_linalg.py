@@ -59,8 +59,12 @@ def largest(scores: Floats, count: int) -> Indices:
     """Indices of the `count` largest scores, largest first; ties go to the lower index."""
     if count <= 0:
         return np.zeros(0, dtype=np.intp)
-    place = max(len(scores) - count, 0)
-    candidates = np.flatnonzero(scores >= np.partition(scores, place)[place])
+    # The maxima of a few groups give a cut almost as good, and partition is slow on many ties.
+    groups = 8 * count
+    many = len(scores) > max(8 * groups, 4000)
+    sample = scores[: len(scores) // groups * groups].reshape(-1, groups).max(0) if many else scores
+    place = max(len(sample) - count, 0)
+    candidates = np.flatnonzero(scores >= np.partition(sample, place)[place])
     return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
 
 

@@ -132,13 +132,17 @@ def _together(
         first = Chain(cov)
         with suppress(ExhaustedError):
             hold_products(operator, _HELD_FOR_VECTORS * several)
-        if len(operator.held) or seconds_left() < math.inf:
+        # Where the variance sits in few features, all vectors can be found before any pass, and
+        # one pass then serves them all. Elsewhere they are only a reserve, against a time limit.
+        planning = shared is not None and len(operator.held) > 0
+        if planning or (shared is not None and seconds_left() < math.inf):
             first = first.completed(longer)
-        if shared is not None and len(operator.held) and first.links:
+        if shared is not None and planning and first.links:
             shared.planned = first.lowest_threshold
             with suppress(ExhaustedError):
                 hold_products(operator, _HELD_FOR_PROOFS)
-        chain = improved(first, longer)
+        chain = improved(first if planning or expired() else Chain(cov), longer)
+        chain = first if chain.late and len(first.links) > len(chain.links) else chain
         for solve in chain.solves:
             solve.finish()
     for solve in sorted(chain.solves, key=lambda solve: -solve.gap_of()):

@@ -16,6 +16,7 @@ class Repeats:
     def __init__(self, count: int, things: str, options: Mapping[str, Any]) -> None:
         self._count, self._things, self._options = count, things, options
         self._budget = Budget(options.get("time_limit"))
+        self._grace = max(_GRACE, 0.1 * min(self._budget.remaining, 1e9))
         self._due = -math.inf  # the seconds left when the current solve's share is over
         self._catcher = collected()
         self._done, self._shortfall = 0, ""
@@ -52,7 +53,7 @@ class Repeats:
 
     def overdue(self) -> bool:
         """Whether one more solve would end well past the limit, even with no time of its own."""
-        return self._budget.remaining + _GRACE <= self._overhead()
+        return self._budget.remaining + self._grace <= self._overhead()
 
     def cut_short(self, basis: str) -> None:
         """Say, in the one ConvergenceWarning, that the result rests on less than was asked for."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spca_sdp._typing import Floats, Indices, Mask
-from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.operators import Hits, Operator
 from spca_sdp.covariance.tiles import Tiles
 
 MAX_ENTRIES = 5_000_000
@@ -74,14 +74,19 @@ def large_entries(
     envelope, error = tiles.envelope, tiles.error
     underflow = 1e-30 if error else 0.0
 
-    def search(rows: slice, columns: slice) -> LargeEntries:
-        tile, least = np.ascontiguousarray(tiles.read(rows, columns)), threshold
+    def dense_hits(rows: slice, columns: slice, least: float) -> Hits:
+        tile = np.ascontiguousarray(tiles.read(rows, columns))
         # The factor covers the rounding of the threshold to float32.
         worst = error * envelope[rows].max() * envelope[columns].max() + underflow
         hits = np.flatnonzero(np.abs(tile) >= float(least * (1 - 1e-6) - worst))
         i, j = np.divmod(hits.astype(np.int32), np.int32(tile.shape[1]))
-        i, j = i + np.int32(rows.start), j + np.int32(columns.start)
-        values = tile.ravel()[hits].astype(np.float64)
+        return i, j, tile.ravel()[hits].astype(np.float64)
+
+    def search(rows: slice, columns: slice) -> LargeEntries:
+        least = threshold
+        hits = operator.stored_above(tiles.order[rows], tiles.order[columns], least)
+        i, j, values = hits or dense_hits(rows, columns, least)
+        i, j = i + rows.start, j + columns.start
         values += np.copysign(error * envelope[i] * envelope[j] + underflow, values)
         keep = (i < j) & (np.abs(values) > least)
         keep &= only is None or tiles.sizes[i] * tiles.sizes[j] > only[1]

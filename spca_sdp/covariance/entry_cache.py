@@ -11,6 +11,7 @@ from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries, large_entries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.tiles import Tiles
 
+_FORESEEN = 400_000
 _SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
 _SHARED_MARGIN, _PLANNED_MARGIN = 0.85, 0.65  # lower still, to leave room for the deflations
 
@@ -42,6 +43,14 @@ class EntryCache:
             if self.entries.threshold > wanted:
                 self.floor = self.entries.threshold
         return self.entries
+
+    def foreseen(self) -> LargeEntries:
+        """Some of the largest entries, from an earlier pass. They may steer, but prove nothing."""
+        shared, operator = self._shared, self.operator
+        if shared is None or shared.operator is None or len(operator.held):
+            return NO_ENTRIES
+        known = LargeEntries.joined([shared.entries], _FORESEEN)
+        return _shifted(known, shared.operator, operator)
 
     def _listed(self, threshold: float) -> LargeEntries:
         operator, shared = self.operator, self._shared
@@ -103,14 +112,21 @@ def _moved(
 
     motion = drift[known.rows] * drift[known.columns]
     kept = np.flatnonzero((motion <= allowed) & (np.abs(known.values) * ratio + motion > threshold))
-    rows, columns, values = known.rows[kept], known.columns[kept], known.values[kept] * ratio
-    for sign, vectors in ((1, undone), (-1, done)):
-        for vector in vectors:
-            values += sign * vector[rows] * vector[columns]
+    rows, columns = known.rows[kept], known.columns[kept]
+    values = _shifted(LargeEntries(0.0, rows, columns, known.values[kept]), source, target).values
     # A listed value may overstate its entry by twice the error of float32, and may now change sign.
     doubt = np.sqrt(2 * (source.fast_error * source.envelope**2 + 1e-30) * ratio + rounding)
     values += np.copysign(doubt[rows] * doubt[columns], values)
     return LargeEntries.joined([read, LargeEntries(-math.inf, rows, columns, values)])
+
+
+def _shifted(known: LargeEntries, source: Operator, target: Operator) -> LargeEntries:
+    """The same pairs, with the values that they have in `target`."""
+    values = known.values * (source.unit / target.unit)
+    for sign, first, second in ((1, source, target), (-1, target, source)):
+        for vector in _only_in(first, second, target.unit):
+            values += sign * vector[known.rows] * vector[known.columns]
+    return LargeEntries(math.inf, known.rows, known.columns, values)
 
 
 def _only_in(operator: Operator, other: Operator, unit: float) -> Floats:

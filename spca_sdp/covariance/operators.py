@@ -21,6 +21,7 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.products import RowProducts, digest, row_products
 
 Reader = Callable[[slice, slice], Floats]
+Hits = tuple[Indices, Indices, Floats]
 
 UNDERFLOW = (
     1e-300  # the least `rounding` of a feature that varies, however small it is in this unit
@@ -72,6 +73,10 @@ class Operator(ABC):
     def combine_held(self, columns: Indices, weights: Floats) -> Floats:
         """`combine` for one vector. If some features are `held`, it may be 0 on the others."""
         return self.combine(columns, weights)
+
+    def stored_above(self, rows: Indices, columns: Indices, least: float) -> Hits | None:
+        """The places and values in a block that may reach `least`, if `block` would be slower."""
+        return None
 
     def private(self) -> Self:
         """The same S for the use of one call, so that what it holds cannot affect the next."""
@@ -326,6 +331,18 @@ class SparseOperator(Operator):
         product[self.held] = weights @ self.block(columns, self.held)
         return product
 
+    def stored_above(self, rows: Indices, columns: Indices, least: float) -> Hits | None:
+        left, right = self.correction[rows], self.correction[columns]
+        most = math.sqrt(np.sum(left**2, axis=1).max() * np.sum(right**2, axis=1).max())
+        overlap = self.stored[rows].mean() * self.stored[columns].mean() / self.factor.shape[1]
+        if not (most < 0.9 * least and overlap < 0.5) or self.products.places[columns].min() >= 0:
+            return None
+        # Two features that share no sample covary only through the correction, which is too small.
+        product = (self.factor[rows] @ self.factor[columns].T).tocsr()
+        hits = np.flatnonzero(np.abs(product.data) >= (least - most) * (1 - 1e-9))
+        i, j = np.searchsorted(product.indptr, hits, "right") - 1, product.indices[hits]
+        return i, j, product.data[hits] - np.einsum("ij,ij->i", left[i], right[j])
+
     def private(self) -> Self:
         other = self._copy()
         other.products = RowProducts(self.factor)
@@ -386,8 +403,13 @@ def _scores(factor: Any, features: Indices, weights: Floats) -> Floats:
 
 def row_squares(factor: Any) -> Floats:
     """The sum of squares in each row of a CSR matrix."""
-    squared = sparse.csr_array((factor.data**2, factor.indices, factor.indptr), factor.shape)
-    return np.asarray(squared @ np.ones(factor.shape[1]))
+    squares, indptr = np.zeros(factor.shape[0]), factor.indptr
+    filled = np.flatnonzero(np.diff(indptr))
+    for rows in np.split(filled, np.flatnonzero(np.diff(indptr[filled] // 2**20)) + 1):
+        if len(rows):
+            data = factor.data[indptr[rows[0]] : indptr[rows[-1] + 1]]
+            squares[rows] = np.add.reduceat(data * data, indptr[rows] - indptr[rows[0]])
+    return squares
 
 
 def product_rounding(squares: Floats, n_samples: int) -> Floats:

@@ -143,6 +143,7 @@ class SdpSolve:
     def lead(self, work_share: float) -> None:
         """Settle the vector early, within this much work, because later components rest on it."""
         self.settled, self._work_share = False, work_share
+        self.sdp.max_work = min(self.sdp.max_work, max(work_share, WORK / 3))
         self.sdp.coarse = len(self.sdp.operator.held) > 0 and self.gap_of() > COARSE_GAP
 
     def offer(self, supports: Iterable[Indices]) -> None:
@@ -214,6 +215,8 @@ class SdpSolve:
         steady = self._seen is not None and sdp.problem.penalty is None
         while True:
             for _ in sdp.steps():
+                if not self.settled and self.gap_of() > COARSE_GAP and not sdp.coarse:
+                    sdp.try_thresholding()  # so that this does not pass for the widest gap
                 sdp.coarse &= self.gap_of() > COARSE_GAP
                 ready = (steady and not sdp.coarse) or sdp.work > self._work_share
                 self._round(thorough=ready and not self.settled and not sdp.closed)

@@ -96,7 +96,7 @@ class BasicSdp(WorkingSet):
         self.offer_proof(DiagonalProof())
         operator, rank = self.operator, problem.rank
         if previous is None:
-            self.start: Fit = find_start(operator, self.problem)
+            self.start: Fit = find_start(operator, self.problem, cache.foreseen())
         else:
             self.offer_majorant(previous.proof, previous.majorant)
             fit = previous.start
@@ -154,8 +154,11 @@ class BasicSdp(WorkingSet):
             require()
             if self.problem.rank * self.start.top_estimate(self.operator) < self.upper * 1.001:
                 self._try_dense_pca()
-            if not self.closed and self.gap > 0.02 and (proof := thresholding_proof(self)):
-                self.offer_proof(proof, self.cache.entries)
+            self.try_thresholding()
+
+    def try_thresholding(self) -> None:
+        if not self.closed and self.gap > 0.02 and (proof := thresholding_proof(self)):
+            self.offer_proof(proof, self.cache.entries)
 
     def sketch(self) -> None:
         """Solve roughly on the first working set, and prove nothing."""
@@ -206,7 +209,7 @@ class BasicSdp(WorkingSet):
             return None if self.closed else self._end(ITERATIONS)
         problem, size, whole = self.problem, len(self.iterate.active), self.n_outside == 0
         cost = _iteration_work(size)
-        affordable = min(spend(0.0), self.max_work - self.work) / cost - _PROOF_ITERATIONS
+        affordable = self._work_left / cost - _PROOF_ITERATIONS
         if affordable < _LEAST_ITERATIONS:
             return self._end(OUT_OF_WORK)
         require(6 * size**3 / FLOPS)
@@ -257,11 +260,13 @@ class BasicSdp(WorkingSet):
                 len(self.iterate.active), self._max_size - len(self.iterate.active)
             )  # for a lower rho
         if extension.loss > max(0.7 * allowed, 0.1 * task.accuracy) and self.n_outside:
-            if extension.loss == math.inf and self.gap > 0.25 and self._restarted():
+            if extension.loss == math.inf and self.operator.size > 500 and self._restarted():
                 return 0
             futile = solution.primal.value <= self._value_before + allowed
             self._value_before = solution.primal.value
             count = min(self._additions(extension.spread if futile else 0.0), self.n_outside)
+            if count and not (count := self._affordable(count, extension)):
+                return self._end(OUT_OF_WORK)
             cheap = len(self.iterate.active) + count <= _CHEAP_SIZE
             self._precise, self._loss = cheap or extension.loss < 10 * allowed, 0.0
             if count or not self.coarse:
@@ -281,12 +286,10 @@ class BasicSdp(WorkingSet):
     def _restarted(self) -> bool:
         """Once, start again from the features that the pass shows to be strongly correlated."""
         operator, problem, entries = self.operator, self.problem, self.cache.entries
-        if self._tried_entries or problem.rank > 1 or len(entries.values) == 0:
+        if self._tried_entries or (len(operator.held) and self.gap < 0.25) or problem.rank > 1 or len(entries.values) == 0:
             return False
         self._tried_entries = True
-        rival = find_start(
-            operator, problem, correlated_features(operator, entries, self.iterate.active)
-        )
+        rival = find_start(operator, problem, entries)
         primal = self._feasible(rival.support, rival.loadings[:, None])
         if not (rival.beats(self.start) and primal.value > self.lower):
             return False
@@ -297,6 +300,21 @@ class BasicSdp(WorkingSet):
     def _spend(self, work: float) -> None:
         self.work += work
         spend(work)
+
+    def _affordable(self, count: int, extension: Extension) -> int:
+        """As many of `count` more features as the work left allows, perhaps none."""
+        present, left = len(self.iterate.active), self._work_left
+        while count > 0:
+            size = present + count
+            rows = extension.rows_work(size) if count < self.n_outside else 0.0
+            if _iteration_work(size) * 3 * _LEAST_ITERATIONS + rows <= left:
+                return count
+            count = count // 2 if count > present / 4 else 0
+        return 0
+
+    @property
+    def _work_left(self) -> float:
+        return min(spend(0.0), self.max_work - self.work)
 
     def _crowded(self, share: float = 0.7) -> bool:
         """Whether Z uses this share of the working set."""

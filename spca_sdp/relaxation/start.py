@@ -8,7 +8,7 @@ import numpy as np
 from spca_sdp._budget import expired
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Indices
-from spca_sdp.covariance.entries import LargeEntries
+from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import near_starts, starting_features, truncated_power_steps
@@ -20,15 +20,22 @@ from spca_sdp.relaxation.rank_one import climb, multiplier_at
 _STARTS, _STEPS = 24, 5
 _MOST_LOADINGS = 5000  # over all runs; with a large k they end in the same place anyway
 _SMALLEST_WORKING_SET = 24
+_STRONGEST = 100_000  # the entries among which correlated groups are looked for
 
 
 def working_set_size(nonzeros: int, rank: int = 1) -> int:
     return max(3 * nonzeros, 2 * rank, _SMALLEST_WORKING_SET)
 
 
-def find_start(operator: Operator, problem: Problem, starts: Indices | None = None) -> Fit:
-    """A good sparse vector. With a penalty, k is tripled for as long as that pays."""
-    starts = starting_features(operator, _STARTS) if starts is None else starts
+def find_start(operator: Operator, problem: Problem, entries: LargeEntries = NO_ENTRIES) -> Fit:
+    """A good sparse vector, from the largest variances and from any large `entries` known.
+
+    With a penalty, k is tripled for as long as that pays.
+    """
+    starts = starting_features(operator, _STARTS // (2 if len(entries.values) else 1))
+    if len(entries.values) and not expired():
+        grouped = correlated_features(operator, entries, problem.slots)
+        starts = np.concatenate([grouped, np.setdiff1d(starts, grouped)])
     if problem.penalty is None:
         return _best_run(operator, problem.slots, 0.0, starts)[0]
     top, k = largest(operator.diagonal, 1), 1
@@ -43,17 +50,26 @@ def find_start(operator: Operator, problem: Problem, starts: Indices | None = No
     return best
 
 
-def correlated_features(operator: Operator, entries: LargeEntries, known: Indices) -> Indices:
-    """Starting features whose few listed entries are strong, or whose many add up to most."""
-    size, envelope, magnitudes = operator.size, operator.envelope, np.abs(entries.values)
-    squares = (magnitudes / envelope[entries.rows] / envelope[entries.columns]) ** 2
-    choices = []
-    for strengths in (magnitudes - entries.threshold, magnitudes * squares**2):
-        totals: Any = np.bincount(entries.rows, strengths, size)
-        totals += np.bincount(entries.columns, strengths, size)
-        totals[known] = -1.0
-        choices.append(largest(totals, _STARTS // 4))
-    return np.union1d(*choices)
+def correlated_features(operator: Operator, entries: LargeEntries, k: int) -> Indices:
+    """Starting features, no two in one group, whose k strongest listed entries add up to most."""
+    envelope = operator.envelope + 1e-150
+    strengths = entries.values**2 / envelope[entries.rows] / envelope[entries.columns]
+    cut = max(len(strengths) - _STRONGEST, 0)
+    kept = np.argpartition(strengths, cut)[cut:]
+    rows = np.concatenate([entries.rows[kept], entries.columns[kept]])
+    partners = np.concatenate([entries.columns[kept], entries.rows[kept]])
+    strengths = np.tile(strengths[kept], 2)
+    order = np.argsort(rows - 0.5 * strengths / (strengths.max() or 1.0))
+    rows, partners, strengths = rows[order], partners[order], strengths[order]
+    firsts = np.searchsorted(rows, np.arange(operator.size + 1))
+    near = np.arange(len(rows)) - firsts[rows] < k
+    totals: Any = np.bincount(rows[near], strengths[near], operator.size)
+    chosen = []
+    for _ in range(_STARTS // 2):
+        chosen.append(feature := int(totals.argmax()))
+        totals[feature] = -1.0
+        totals[partners[firsts[feature] : firsts[feature + 1]][:k]] *= 0.5
+    return np.unique(chosen)
 
 
 def _best_run(operator: Operator, k: int, penalty: float, starts: Indices) -> tuple[Fit, float]:

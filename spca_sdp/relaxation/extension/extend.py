@@ -38,9 +38,12 @@ class Extension:
     @property
     def work(self) -> float:
         """What it cost beyond the working set itself, in the units of a `Budget`."""
-        proof, width = self.proof, len(self.proof.active)
-        rows = proof.cross.size * (3e-6 + 4e-9 * width)
-        return rows + 2e-6 * self.n_entries + 0.4 * (len(proof.signed) / 1000) ** 2.5
+        signed = 0.4 * (len(self.proof.signed) / 1000) ** 2.5
+        return self.rows_work(len(self.proof.active)) + 2e-6 * self.n_entries + signed
+
+    def rows_work(self, width: int) -> float:
+        """The cost of as many cross rows on a working set of this size."""
+        return min(len(self.proof.cross) * width, _MAX_CROSS_ENTRIES) * (1e-6 + 4e-9 * width)
 
     def first_in_line(self, count: int) -> Indices:
         """Up to `count` outside features."""
