@@ -1,4 +1,4 @@
-"""The basic SDP on the working-set loop: its two bounds, its accuracy, and why it stops."""
+"""The basic SDP on the working-set loop: how accurately to solve, and when to grow or stop."""
 
 import math
 from collections.abc import Iterator
@@ -8,42 +8,32 @@ from typing import Self
 import numpy as np
 
 from spca_sdp._budget import (
-    CONVERGED,
     FLOPS,
-    OUT_OF_TIME,
     OUT_OF_WORK,
     ExhaustedError,
     Stop,
     StopReason,
-    overtime,
     report,
     require,
     spend,
 )
-from spca_sdp._typing import Floats, Indices
-from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit
-from spca_sdp.covariance.operators import Operator
-from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.problem import Problem
+from spca_sdp.relaxation.bracket import Bracket
 from spca_sdp.relaxation.engines import ENGINES, Task, engine_name
 from spca_sdp.relaxation.extension.extend import Extension
-from spca_sdp.relaxation.fallbacks import dense_pca_bounds, thresholding_proof
-from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.primal import Primal
 from spca_sdp.relaxation.start import (
-    correlated_features,
     find_start,
     first_iterate,
     resumed_iterate,
     working_set_size,
 )
-from spca_sdp.results import Relaxation, relative_gap
 
-COARSE_GAP = 0.2  # a coarse proof raises k rho by this share of the value, and aims at this gap
-_LEAST_ITERATIONS, _PROOF_ITERATIONS = 10, 5  # a proof costs about as much as this many
+COARSE_GAP = 0.2  # a coarse proof raises k rho by most of the value, and aims at this gap
+_LEAST_ITERATIONS = 10  # a shorter round is not worth its proof
+_PROOF_ITERATIONS = 5  # a proof costs about as much as this many
 _CHEAP_SIZE = 150  # up to here, a precise solve costs less than one more round
 
 ITERATIONS = Stop(
@@ -66,11 +56,8 @@ TOO_DENSE = Stop(
 )
 
 
-class BasicSdp(WorkingSet):
-    """From the moment that it is made it has a feasible point and a proof, which `steps` improves.
-
-    With no `tol` it is solved to 1e-3, or until its own gap is a tenth of that to `rounded`. While
-    it is `coarse`, rho is kept high, which makes a loose proof cheap.
+class BasicSdp(Bracket):
+    """Narrows the bracket in `steps`. While it is `coarse`, rho is kept high, for a cheap proof.
 
     It reuses the solution and proof of a `previous` SDP. That pays if this one is a little sparser.
     """
@@ -84,81 +71,30 @@ class BasicSdp(WorkingSet):
         max_iterations: float = math.inf,
         previous: "BasicSdp | None" = None,
     ) -> None:
-        super().__init__(cache, problem.in_unit(cache.operator.unit))
         self.solver, self._iterations_left = engine_name(solver), max_iterations
-        self.tol, self._relative = tol or 1e-3, tol is None
-        self.rounded = math.inf  # the variance of the best sparse answer, if the caller keeps one
-        self.coarse, self.work, self.max_work = False, 0.0, math.inf
-        self._engine, self._max_size, self._round_iterations = ENGINES[self.solver]
-        self._ended: Stop | None = None
-        self._tried_dense_pca = self._tried_entries = False
-        self._value_before, self._previous, self._loss = -math.inf, previous, 0.0
-        self.offer_proof(DiagonalProof())
-        operator, rank = self.operator, problem.rank
+        operator = cache.operator
+        problem = problem.in_unit(operator.unit)
         if previous is None:
-            self.start: Fit = find_start(operator, self.problem, cache.foreseen())
+            start = find_start(operator, problem, cache.foreseen())
         else:
+            support, loadings = previous.start.support, previous.start.loadings
+            start = Fit.along(operator, support, loadings, int(problem.k or 1))
+        super().__init__(cache, problem, tol, start)
+        if previous is not None:
             self.offer_majorant(previous.proof, previous.majorant)
-            fit = previous.start
-            self.start = Fit.along(operator, fit.support, fit.loadings, int(problem.k or 1))
-        support, vectors = self.start.support, self.start.loadings[:, None]
-        if rank > 1:
-            support = self.start.nearby(operator, max(min(len(support), 500), rank))
-            vectors = leading_eigenpairs(operator, rank, support)[1]
-        self.primal = self._feasible(support, vectors)
-
-    @property
-    def lower(self) -> float:
-        return self.primal.value
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.lower, self.upper)
-
-    @property
-    def closed(self) -> bool:
-        return self.upper - self.lower <= self.allowance(self.upper)
-
-    @property
-    def stop(self) -> Stop:
-        """Why it ended, or would have if it were dropped now."""
-        return CONVERGED if self.closed else self._ended or OUT_OF_TIME
-
-    def allowance(self, value: float) -> float:
-        """The gap that counts as closed, for an SDP whose value is about `value`."""
-        size = max(abs(value), self.operator.diagonal.max())
-        return max(allowance(self.operator, self.tol, size), (self.lower - self._rival) / 9)
-
-    @property
-    def _rival(self) -> float:
-        return self.rounded if self._relative else math.inf
+        self._engine, self._max_size, self._round_iterations = ENGINES[self.solver]
+        self.coarse, self.work, self.max_work = False, 0.0, math.inf
+        self._previous, self._tried_entries = previous, False
+        self._value_before, self._loss = -math.inf, 0.0  # of earlier rounds
 
     def expected_rho(self) -> float:
         count = min(working_set_size(len(self.start.support)), self.operator.size, self._max_size)
         return first_iterate(self.operator, self.problem, self.start, count).rho
 
-    def offer_primal(self, primal: Primal) -> None:
-        self.primal = max(self.primal, primal, key=lambda option: option.value)
-
     def steps(self) -> Iterator[None]:
         """Pauses after each round. Call it again if a better `rounded` has opened the gap."""
         if not self.closed and (hasattr(self, "iterate") or self._begin()):
             yield from self.rounds()
-
-    def finish(self) -> None:
-        """If the gap is still open, try the bounds that need no engine."""
-        self._previous = None
-        if self.closed:
-            return
-        with overtime(), suppress(ExhaustedError):
-            require()
-            if self.problem.rank * self.start.top_estimate(self.operator) < self.upper * 1.001:
-                self._try_dense_pca()
-            self.try_thresholding()
-
-    def try_thresholding(self) -> None:
-        if not self.closed and self.gap > 0.02 and (proof := thresholding_proof(self)):
-            self.offer_proof(proof, self.cache.entries)
 
     def sketch(self) -> None:
         """Solve roughly on the first working set, and prove nothing."""
@@ -177,6 +113,7 @@ class BasicSdp(WorkingSet):
         """Make the first iterate, if one is needed and a working set can hold it."""
         require()
         operator, problem, previous = self.operator, self.problem, self._previous
+        self._previous = None
         if previous is not None and previous.closed and hasattr(previous, "iterate"):
             self.iterate, primal = resumed_iterate(operator, problem, previous.iterate)
             self.start = Fit.along(operator, primal.active, primal.leading(), problem.slots)
@@ -222,11 +159,11 @@ class BasicSdp(WorkingSet):
         # No round is much longer than all before it, so that little is lost by stopping.
         length = min(max(max(self.work, 2.0) / cost, 2 * _LEAST_ITERATIONS), affordable)
         precise = min(max(0.9 - self._loss / allowed, 0.2), 0.5) if allowed else 0.5
+        share = 0.95 if whole else precise if self._precise else self._looseness(allowed)
         self._task = Task(
             problem,
             floor=floor if problem.penalty is None else problem.penalty,
-            accuracy=allowed
-            * (0.95 if whole else precise if self._precise else self._looseness(allowed)),
+            accuracy=share * allowed,
             max_iterations=int(min(self._iterations_left, self._round_iterations, length)),
             rival=self._rival if whole else math.inf,
         )
@@ -256,11 +193,15 @@ class BasicSdp(WorkingSet):
         if not solution.accurate and solution.iterations < task.max_iterations:
             return self._end(STALLED)
         if self._was_coarse and not self.coarse and self.iterate.rho > 1.3 * self._first_rho:
-            return min(
-                len(self.iterate.active), self._max_size - len(self.iterate.active)
-            )  # for a lower rho
+            present = len(self.iterate.active)  # a lower rho will spread Z further
+            return min(present, self._max_size - present)
         if extension.loss > max(0.7 * allowed, 0.1 * task.accuracy) and self.n_outside:
-            if extension.loss == math.inf and self.operator.size > 500 and self._restarted():
+            if (
+                extension.loss > 0.05 * abs(self.lower)
+                and self.operator.size > 500
+                and self.gap > 0.05
+                and self._restarted()
+            ):
                 return 0
             futile = solution.primal.value <= self._value_before + allowed
             self._value_before = solution.primal.value
@@ -286,14 +227,14 @@ class BasicSdp(WorkingSet):
     def _restarted(self) -> bool:
         """Once, start again from the features that the pass shows to be strongly correlated."""
         operator, problem, entries = self.operator, self.problem, self.cache.entries
-        if self._tried_entries or (len(operator.held) and self.gap < 0.25) or problem.rank > 1 or len(entries.values) == 0:
+        if self._tried_entries or problem.rank > 1 or len(entries.values) == 0:
             return False
         self._tried_entries = True
         rival = find_start(operator, problem, entries)
         primal = self._feasible(rival.support, rival.loadings[:, None])
         if not (rival.beats(self.start) and primal.value > self.lower):
             return False
-        self.start, self._previous = rival, None
+        self.start = rival
         self.offer_primal(primal)
         return self._begin()
 
@@ -316,10 +257,10 @@ class BasicSdp(WorkingSet):
     def _work_left(self) -> float:
         return min(spend(0.0), self.max_work - self.work)
 
-    def _crowded(self, share: float = 0.7) -> bool:
-        """Whether Z uses this share of the working set."""
+    def _crowded(self) -> bool:
+        """Whether Z uses most of the working set."""
         leverage = self._solution.primal.leverage()
-        return bool(np.mean(leverage > 1e-2 * leverage.mean()) > share)
+        return bool(np.mean(leverage > 1e-2 * leverage.mean()) > 0.7)
 
     def _additions(self, spread: float) -> int:
         """How many features to add; none if growing is impossible or hopeless.
@@ -336,61 +277,6 @@ class BasicSdp(WorkingSet):
             return 0
         return min(count, self._max_size - present)
 
-    def _end(self, stop: Stop) -> int | None:
-        self._ended = stop
-        return None
-
-    def _feasible(self, support: Indices, vectors: Floats) -> Primal:
-        """Z = V V' for orthonormal vectors, which may be far too long for a dense Z."""
-        explained, variances = self.operator.variance(support, vectors), self.operator.diagonal
-        return Primal.repaired(self.problem, support, vectors, explained, variances[support])
-
-    def _try_dense_pca(self) -> None:
-        with suppress(ExhaustedError):
-            if not self.closed and not self._tried_dense_pca:
-                proof, vectors = dense_pca_bounds(self.operator, self.problem)
-                if self.problem.rank * proof.level < self.upper:
-                    self.offer_proof(proof)
-                for x in vectors:
-                    self.offer_primal(self._feasible(np.flatnonzero(x), x[x != 0, None]))
-                self._tried_dense_pca = True
-
-    def certificate(self, problem: Problem) -> Certificate:
-        """The best proof, priced for this SDP or for any other problem."""
-        bound = self.majorant.bound(problem)
-        return Certificate._of(self.operator, problem, bound, [Leaf(self.proof)])
-
-    def result(self) -> Relaxation:
-        unit, used = self.operator.unit, np.flatnonzero(self.primal.leverage())
-        primal = self.primal.at(used[np.argsort(self.primal.active[used])])
-        certificate = self.certificate(self.problem)
-        return Relaxation(
-            active=primal.active,
-            lower_bound=self.lower * unit,
-            upper_bound=certificate.bound,
-            solver=self.solver,
-            certificate=certificate,
-            eigenvalue_bound=self.majorant.eigenvalue_sum(self.problem.rank) * unit,
-            rho=float(self.majorant.weights.max()) * unit,
-            _factor=primal.factor,
-            _diagonal=primal.diagonal,
-            _fingerprint=self.operator.fingerprint,
-            **Relaxation._ending(self.stop.reason),
-        )
-
-    def warn(self, subject: str = "The SDP") -> None:
-        tol = max(self.tol, self.allowance(self.upper) / abs(self.upper or 1) * self._relative)
-        self.stop.warn(
-            f"{subject} stopped at a gap of {self.gap:.3g} between its own two bounds, short of "
-            f"tol={tol:.3g}"
-        )
-
 
 def _iteration_work(size: int) -> float:
     return 0.001 + 0.25 * (size / 1000) ** 2 + 0.2 * (size / 1000) ** 3
-
-
-def allowance(operator: Operator, tol: float, size: float) -> float:
-    """`tol` of `size`; but where `size` is lost in rounding, the rounding itself."""
-    noise = 5e-11 * operator.envelope.max() ** 2 + 1000 * operator.rounding.max()
-    return float(tol * size if size > noise else max(tol * size, noise))

@@ -15,7 +15,7 @@ from spca_sdp.certificates.proofs import Proof
 from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.basic import allowance
+from spca_sdp.relaxation.bracket import allowance
 from spca_sdp.relaxation.fallbacks import spectral_proof
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.rounding.local_search import local_search
