@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spca_sdp import datasets, experiments, metrics, theory
 from spca_sdp._reporting import ConvergenceWarning
 from spca_sdp.analysis.components import sparse_components
+from spca_sdp.analysis.correlations import score_correlations
 from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.path import sparsity_path
 from spca_sdp.analysis.selection import CrossValidation, choose_k, selection_frequency
@@ -79,6 +80,7 @@ __all__ = [
     "polish",
     "relax",
     "save",
+    "score_correlations",
     "sdp_pca",
     "sdp_subspace",
     "selection_frequency",
