@@ -1,11 +1,12 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from spca_sdp.cli import reading
 from spca_sdp.cli.format import Format
-from spca_sdp.cli.reading import read_file
 
 CLEAN = "âge,b,c\n1.5,-2.25,3.5\n4.25,0.5,1200.5\n2.5,7.75,0.25\n"
 VALUES = np.array([[1.5, -2.25, 3.5], [4.25, 0.5, 1200.5], [2.5, 7.75, 0.25]])
@@ -13,6 +14,11 @@ HEADER, *ROWS = CLEAN.splitlines()
 BARE = "\n".join(ROWS)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 MATRIX = np.array([[2, 1, 0], [1, 3, 0.5], [0, 0.5, 4]])
+
+
+def read_file(path, form, notes):
+    table = reading.read_file(path, form, notes)
+    return pd.DataFrame(table.values, table.rows.all_names(), table.columns.all_names())
 
 
 @pytest.fixture

@@ -34,13 +34,20 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     about = "print sparse components: their loadings, variance and gap"
     fit = commands.add_parser("fit", help=about, description=about, allow_abbrev=False)
     add = fit.add_argument
-    add("file", type=Path, metavar="FILE", help="delimited text or .npy, one row for each sample")
+    add("file", type=Path, metavar="FILE", help=_FILE_HELP)
     add("-k", "--k", type=_sparsity, help="most non-zero loadings: 5, 5,3,3 or auto (default: 10)")
     add("-n", "--components", type=_count, metavar="N", help="how many (default: one for each k)")
     add("--method", choices=list(METHODS), default="sdp", metavar="NAME", help=_METHODS_HELP)
     add("--time-limit", type=float, metavar="SECONDS", help="stop solving; the bounds still hold")
-    add("-o", "--output", type=Path, metavar="CSV", help="write the loadings of every feature")
-    _add_shared(fit, "the loadings")
+    add = fit.add_argument_group("results (a TABLE is .csv, .tsv or .xlsx)").add_argument
+    add("-o", "--output", type=Path, metavar="TABLE", help="write the loadings of every feature")
+    add("--scores", type=Path, metavar="TABLE", help="write the scores of every sample")
+    add("--correlations", type=Path, metavar="TABLE", help="of each feature with each score")
+    add("--figure", type=Path, metavar="IMAGE", help="draw the loadings, as .png, .pdf or .svg")
+    add("--scree", type=Path, metavar="IMAGE", help="draw the variances, beside dense PCA's")
+    add("--biplot", type=Path, metavar="IMAGE", help="draw samples and features on PC1 and PC2")
+    add("--color-by", metavar="COLUMN", help="the groups of samples in the biplot")
+    _add_description(fit)
 
     about = "run every method on the same data"
     compare = commands.add_parser("compare", help=about, description=about, allow_abbrev=False)
@@ -49,26 +56,40 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-k", "--k", type=_count, help="most non-zero loadings (default: 10)")
     add("--methods", type=_methods, metavar="NAME,...", help="default: all but exact")
     add("--polish", action="store_true", help="give every method the same local search")
-    _add_shared(compare, "the comparison")
+    add("--figure", type=Path, metavar="IMAGE", help="draw the comparison, as .png, .pdf or .svg")
+    _add_description(compare)
 
     arguments = parser.parse_args(argv)
     if arguments.samples is not None and not arguments.covariance:
         parser.error("--samples goes with --covariance")
-    if arguments.file is None and (arguments.covariance or arguments.scale):
-        compare.error("--covariance and --scale need a FILE")
+    given = {f"--{name.replace('_', '-')}": value for name, value in vars(arguments).items()}
+    given["--missing"] = arguments.missing != "raise"
+    for flag in filter(given.get, _NEED_SAMPLES):
+        if arguments.covariance:
+            parser.error(f"{flag} needs the samples, which a covariance matrix does not have")
+    for flag in filter(given.get, ("--covariance", "--scale", *_NEED_SAMPLES)):
+        if arguments.file is None:
+            compare.error(f"{flag} and the other flags that describe data need a FILE")
+    if given.get("--color-by") and not given["--biplot"]:
+        parser.error("--color-by goes with --biplot")
+    others = filter(given.get, ("--no-center", "--weights", "--covariate", "--batch"))
+    if arguments.missing == "pairwise" and (flag := next(others, "")):
+        parser.error(f"--missing pairwise cannot go with {flag}. Use --missing mean")
     return arguments
 
 
 _METHODS_HELP = f"{', '.join(METHODS)} (default: sdp)"
+_FILE_HELP = "delimited text, .xlsx, .parquet, .npy, .npz, .mtx, .h5ad or a 10x folder"
+_NEED_SAMPLES = (
+    *("--no-center", "--missing", "--missing-code", "--weights", "--covariate", "--batch"),
+    *("--scores", "--biplot"),
+)
 
 
-def _add_shared(parser: argparse.ArgumentParser, drawn: str) -> None:
-    add: Any = parser.add_argument
-    add("--figure", type=Path, metavar="IMAGE", help=f"draw {drawn}, as .png, .pdf or .svg")
-    add("--scale", action="store_true", help="give each feature unit variance")
-
+def _add_description(parser: argparse.ArgumentParser) -> None:
+    """The flags that `read_covariance` turns into a `Covariance`."""
     group = parser.add_argument_group("what the file holds (COLUMN is a name, or a number from 1)")
-    add = group.add_mutually_exclusive_group().add_argument
+    add: Any = group.add_mutually_exclusive_group().add_argument
     add("--covariance", action="store_true", help="a covariance or correlation matrix")
     add("--features-in-rows", action="store_true", help="one row for each feature")
     add = group.add_argument
@@ -77,6 +98,16 @@ def _add_shared(parser: argparse.ArgumentParser, drawn: str) -> None:
     many = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--drop", **many, help="leave a column out; may be repeated")
     add("--keep", **many, help="use a column that looks like a label; may be repeated")
+    add("--sheet", metavar="NAME", help="of an .xlsx file (default: the one with most numbers)")
+
+    add = parser.add_argument_group("how the covariance is computed").add_argument
+    add("--scale", action="store_true", help="give each feature unit variance")
+    add("--no-center", action="store_true", help="do not subtract each feature's mean")
+    add("--missing", choices=["raise", "mean", "pairwise"], default="raise", help="what gaps get")
+    add("--missing-code", **many | {"metavar": "VALUE"}, help="such as -999; may be repeated")
+    add("--weights", metavar="COLUMN", help="how many times each sample counts")
+    add("--covariate", **many, help="regress out numbers or text labels; may be repeated")
+    add("--batch", **many, help="regress out labels, even if they are numbers; may be repeated")
 
     add = parser.add_argument_group(
         "how it is written (needed only if a message asks)"

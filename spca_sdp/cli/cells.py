@@ -1,18 +1,20 @@
-"""What one cell of a text table holds, and turning many of them into numbers."""
+"""What one cell of a text table holds."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-import pandas as pd
-
-from spca_sdp._typing import Floats
-
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "."}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "."}
+DATE = re.compile(r"\d[-/.]\w+[-/.]\d|\b(19|20)\d\d[-/ QMW]+\d|[A-Za-z]{3}\W+(19|20)\d\d\b")
+_PLAIN = r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
+_GROUPED = r"[-+\u2212]?[1-9]\d{0,2}([%s'\u2019 \xa0\u202f]\d{3})+([%s]\d+)?"
+_NUMBER = re.compile(f"{_PLAIN}|{_GROUPED % ('.,', '.,')}")
+_THOUSANDS = re.compile(_GROUPED % (",", "."))
 # 1,234 or 1.234: three decimals, or a thousand and more.
 _AMBIGUOUS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'\u2019\xa0\u202f]\d{3})+(\.\d+)?")
+_QUANTITY = re.compile(r"\W{0,3}\d[\d.,]*(\s.*|[^\d_]*)|\d\d?/\d\d?|[-+]?inf(inity)?", re.I)
+# Swapping the marks makes the wrong one fail, instead of being read as something else.
+_TO_POINT = {".": str.maketrans("\u2212", "-"), ",": str.maketrans(",.\u2212", ".,-")}
 
 
 def is_number(cell: str) -> bool:
@@ -22,60 +24,41 @@ def is_number(cell: str) -> bool:
 
 def is_text(cell: str) -> bool:
     """Whether the cell is neither a number nor a missing value."""
-    return not is_number(cell) and cell.lower() not in _MISSING
+    return not is_number(cell) and cell.lower() not in MISSING
 
 
 def is_word(cell: str) -> bool:
     """Whether the cell is text that is surely no measurement, as "12 kg" or "$5" could be."""
-    return cell[:1].isalpha() and is_text(cell) and cell.lower() not in ("inf", "infinity")
+    return is_text(cell) and (not _QUANTITY.fullmatch(cell) or bool(DATE.search(cell)))
 
 
-def to_numbers(
-    cells: Sequence[str], separator: str, decimal: str | None, locate: Callable[[int], str]
-) -> Floats:
-    """Every cell as a finite number, or an error about the first that is not, at `locate(i)`."""
-    decimal = decimal or _decimal_mark(cells, separator, locate)
-    # Swapping the marks makes the wrong one fail, instead of being read as something else.
-    swap = str.maketrans(",.\u2212", ".,-") if decimal == "," else str.maketrans("\u2212", "-")
-    plain = decimal == "." and all(map(str.isascii, cells))
-    standard = cells if plain else [cell.translate(swap) for cell in cells]
-    values = pd.to_numeric(np.array(standard, dtype=object), errors="coerce").astype(np.float64)
-    for place in np.flatnonzero(np.isnan(values)).tolist():
-        cell = standard[place]
-        if _GROUPED.fullmatch(cell) and not _AMBIGUOUS.fullmatch(cell):
-            values[place] = float(re.sub(r"[^-\d.]", "", cell))
-    wrong = np.flatnonzero(~np.isfinite(values))
-    if len(wrong):
-        others = f" In all, {len(wrong)} cells are not numbers." if len(wrong) > 1 else ""
-        first = int(wrong[0])
-        raise ValueError(f"{locate(first)}: {_complaint(cells[first], decimal)}{others}")
-    return values
+def to_number(cell: str, decimal: str) -> float:
+    """The cell's value: NaN if it is missing, and infinity if it cannot be read."""
+    if not is_number(cell):
+        return math.nan if cell.lower() in MISSING else math.inf
+    plain = cell if decimal == "." and cell.isascii() else cell.translate(_TO_POINT[decimal])
+    try:
+        return float(plain)
+    except ValueError:
+        grouped = _THOUSANDS.fullmatch(plain) and not _AMBIGUOUS.fullmatch(plain)
+        return float(re.sub(r"[^-\d.]", "", plain)) if grouped else math.inf
 
 
-def _decimal_mark(cells: Sequence[str], separator: str, locate: Callable[[int], str]) -> str:
-    """The mark that comes last in most cells."""
+def decimal_mark(cells: Sequence[str], separator: str) -> tuple[str, str | None]:
+    """The mark that comes last in most cells, and a cell that leaves it in doubt, if all do."""
     marked = {
-        mark: [cell for cell in cells if mark in cell and cell.rfind(mark) > cell.rfind(other)]
+        mark: [cell for cell in cells if cell.rfind(mark) > cell.rfind(other) and is_number(cell)]
         for mark, other in [(".", ","), (",", ".")]
     }
-    mark = "," if len(marked[","]) > len(marked["."]) else "."
-    # A point is in doubt only among semicolons, which go with decimal commas.
-    doubtful = marked[mark] and (mark == "," or separator == ";")
-    if doubtful and all(map(_AMBIGUOUS.fullmatch, marked[mark])):
-        cell = marked[mark][0]
-        raise ValueError(
-            f"{locate(cells.index(cell))}: {cell!r} could have three decimals or a thousands "
-            f"separator. Pass --decimal '{mark}', or save the file without thousands separators."
-        )
-    return mark
+    # Semicolons go with decimal commas, and only among them is a point in doubt.
+    mark = max(",." if separator == ";" else ".,", key=lambda mark: len(marked[mark]))
+    doubtful = (mark == "," or separator == ";") and all(map(_AMBIGUOUS.fullmatch, marked[mark]))
+    return mark, next(iter(marked[mark]), None) if doubtful else None
 
 
-def _complaint(cell: str, decimal: str) -> str:
-    if cell.lower() in _MISSING:
-        shown = f" ({cell!r})" if cell else ""
-        return f"a value is missing{shown}. Fill it in, or use --skip-lines or --drop."
+def complaint(cell: str, decimal: str) -> str:
     if _AMBIGUOUS.fullmatch(cell):
-        return f"{cell!r} has a thousands separator or the wrong decimal mark. Write it without."
+        return f"{cell!r} has a thousands separator or the wrong decimal mark (see --decimal)."
     if is_number(cell) and ("," if decimal == "." else ".") in cell:
         return f"{cell!r} does not use the decimal mark '{decimal}' (see --decimal)."
-    return f"{cell[:40]!r} is not a finite number. Correct it, or use --skip-lines or --drop."
+    return f"{cell[:40]!r} is not a finite number. Correct it, or use --missing-code or --drop."

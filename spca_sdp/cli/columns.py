@@ -1,124 +1,96 @@
 """Which columns of a file are data, which names the rows, and which are left out."""
 
-import unicodedata
-from collections.abc import Sequence
+import re
+from itertools import islice
 
-from spca_sdp.cli.cells import is_number, is_text, is_word
+import numpy as np
+
+from spca_sdp.cli.cells import complaint, is_number, is_text, is_word, to_number
 from spca_sdp.cli.format import Format
-from spca_sdp.cli.layout import Row
+from spca_sdp.cli.labels import IDENTIFIER
+from spca_sdp.cli.table import Axis, Table
+
+_ANNOTATION = re.compile(r"chr(om(osome)?)?|start|end|strand|(gene.?)?length", re.IGNORECASE)
 
 
-def assign_columns(
-    header: list[str] | None, body: list[Row], form: Format, notes: list[str]
-) -> tuple[list[str], list[str], list[int]]:
-    """The names of all columns, the names of the rows, and the positions of the data."""
-    width = len(body[0].cells)
-    names = positions("column", width)
-    if header is not None:
-        header = _completed(header, body, form)
-        names = [normal(name) or fallback for name, fallback in zip(header, names, strict=True)]
-    unnamed = [i for i, name in enumerate(header or []) if not name]
-    worded = [i for i in range(width) if _holds_words(i, body)]
+def assign_columns(table: Table, form: Format, notes: list[str]) -> Table:
+    """The table with its rows named, and with only its columns of numbers."""
+    columns, rows, width = table.columns, table.rows, table.values.shape[1]
+    tops = {i: list(islice(filter(_is_given, cells), 1000)) for i, cells in table.text.items()}
+    worded = [i for i, top in tops.items() if _holds_words(top, first=i == 0)]
 
-    label: int | None
-    if form.row_names is not None:
-        label = _place(form.row_names, names)
-    elif (label := _label_column(unnamed, worded, body, form)) is not None:
-        notes.append(f"{describe(label, names)} is read as row names.")
-    index = positions("row", len(body))
-    if label is not None:
-        index = [normal(row.cells[label]) or name for row, name in zip(body, index, strict=True)]
+    label = columns.find([form.row_names])
+    if not label and width > 1 and rows.names is None:
+        square = form.covariance and not worded and width == len(rows.numbers) + 1
+        if 0 in worded or square or (0 in tops and names_rows(columns, form)):
+            label = [0]
+        elif form.covariance or form.features_in_rows:
+            label = worded[:1]
+        notes += [f"{columns.describe(i)} is read as row names." for i in label]
+    rows.names = table.cells(label[0]) if label else rows.names
 
-    later = index if form.features_in_rows else []  # dropped after transposing
-    spacers = [i for i in unnamed if not any(row.cells[i] for row in body)]
-    wanted = [i for i in wanted_columns(names, form.drop, later) if i != label and i not in spacers]
-    notes += [f"{describe(i, names)} holds text, and is left out." for i in worded if i in wanted]
-    wanted = [i for i in wanted if i not in worded]
-    if not wanted:
-        raise ValueError("no column of numbers is left.")
-    for i in wanted:
-        _require_numbers(i, names, body)
-    if nameless := sorted(set(unnamed) & set(wanted)):
-        notes.append(f"column {nameless[0] + 1} has no name, and is used as data.")
-    return names, index, wanted
-
-
-def wanted_columns(names: list[str], dropped: Sequence[str], row_names: list[str]) -> list[int]:
-    """The columns that are not dropped. A name among `row_names` is left for the caller."""
-    places = {_place(name, names) for name in dropped if normal(name) not in row_names}
-    if len(places) == len(names):
-        raise ValueError("no column of numbers is left.")
-    return [i for i in range(len(names)) if i not in places]
-
-
-def describe(column: int, names: list[str]) -> str:
-    position = f"column {column + 1}"
-    return position if names[column] == position else f"{position} ({names[column]!r})"
+    gone, gone_rows = set(label), []
+    for name in set(form.drop) - set(columns.about):  # a feature if it can be, and else a sample
+        is_column = not form.features_in_rows and columns.find([name], strict=False)
+        row_names = rows.all_names() if form.covariance or not is_column else []
+        gone_rows += (found := [i for i, other in enumerate(row_names) if other == name])
+        gone.update(columns.find([name]) if is_column or not found else [])
+    for name in () if form.features_in_rows else set(form.aside) - set(rows.about):
+        gone.add(place := columns.find([name])[0])
+        rows.about[name] = table.cells(place)
+    for i in sorted({*tops, *_annotations(columns, form)} - gone):
+        top, unnamed = tops.get(i), columns.names is not None and not columns.names[i]
+        if top is None or i in worded or i in _annotations(columns, form):
+            what = "holds text" if i in worded else "describes the features (see --keep)"
+            notes.append(f"{columns.describe(i)} {what}, and is left out.")
+        elif top or not (unnamed or form.features_in_rows):
+            _convert(table, i, top)
+            continue
+        elif not unnamed:
+            notes.append(f"{columns.describe(i)} has no values, and is left out.")
+        gone.add(i)
+    table = table.without(sorted(gone))
+    if table.columns.names is not None and "" in (names := list(table.columns.names)):
+        notes.append(f"{table.columns.describe(names.index(''))} has no name, and is used as data.")
+    return table.T.without(gone_rows).T
 
 
-def positions(kind: str, count: int) -> list[str]:
-    return [f"{kind} {number}" for number in range(1, count + 1)]
-
-
-def normal(name: str) -> str:
-    """One spelling for each accent and run of spaces, so that a typed name matches the file's."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
-
-
-def _completed(header: list[str], body: list[Row], form: Format) -> list[str]:
-    """R writes no name above its row names, which are text or 1, 2, 3."""
-    if len(header) == len(body[0].cells):
-        return header
-    firsts = [row.cells[0] for row in body]
-    counted = firsts == [str(i + 1) for i in range(len(body))]
-    if form.row_names is None and not counted and not all(map(is_text, firsts)):
-        raise ValueError(
-            f"the header has {len(header)} names, but the rows have {len(header) + 1} cells. "
-            "If the first column holds row names, pass --row-names 1."
-        )
-    return ["", *header]
-
-
-def _label_column(
-    unnamed: list[int], worded: list[int], body: list[Row], form: Format
-) -> int | None:
-    width = len(body[0].cells)
-    if width > 1 and (0 in worded or 0 in unnamed):
-        return 0
-    if worded and (form.covariance or form.features_in_rows):
-        return worded[0]
-    return 0 if form.covariance and width == len(body) + 1 else None
-
-
-def _holds_words(column: int, body: list[Row]) -> bool:
-    """Whether it is mostly words. Only the first column, of names, may have numbers among them."""
-    if column > 0 and any(is_number(row.cells[column]) for row in body):
+def names_rows(columns: Axis, form: Format) -> bool:
+    """Whether the first column's own name says that it holds the names of the rows."""
+    if columns.names is None or len(columns.names) < 2 or columns.name(0) in form.keep:
         return False
-    cells = [cell for row in body if is_text(cell := row.cells[column]) or is_number(cell)]
-    return 2 * sum(map(is_word, cells)) > len(cells)
+    name = columns.names[0]
+    return not name or (form.features_in_rows and IDENTIFIER.fullmatch(name) is not None)
 
 
-def _require_numbers(column: int, names: list[str], body: list[Row]) -> None:
-    if any(is_number(row.cells[column]) for row in body):
-        return
-    given = repr(names[column]) if names.count(names[column]) == 1 else column + 1
-    row = next((row for row in body if is_text(row.cells[column])), None)
-    if row is None:
-        raise ValueError(f"{describe(column, names)} has no values. Pass --drop {given}.")
-    raise ValueError(
-        f"{describe(column, names)} holds {row.cells[column][:40]!r} (line {row.line}), which is "
-        f"not a plain number. Correct it, or pass --row-names {given} or --drop {given}."
-    )
+def _annotations(columns: Axis, form: Format) -> list[int]:
+    """Where a gene lies and how long it is. One such name alone could be a sample's."""
+    names = columns.names[:12] if form.features_in_rows and columns.names is not None else []
+    found = [i for i, name in enumerate(names) if _ANNOTATION.fullmatch(name)]
+    return [i for i in found if len(found) > 2 and names[i] not in form.keep]
 
 
-def _place(column: str, names: list[str]) -> int:
-    """The position of a column given by name, or by number from 1."""
-    column = normal(column)
-    if names.count(column) > 1:
-        raise ValueError(f"several columns are named {column!r}. Give the number of one instead.")
-    if column in names:
-        return names.index(column)
-    if column.isdecimal() and 1 <= int(column) <= len(names):
-        return int(column) - 1
-    shown = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
-    raise ValueError(f"there is no column {column!r}. The columns are {shown}.")
+def _is_given(cell: str) -> bool:
+    return is_number(cell) or is_text(cell)
+
+
+def _holds_words(cells: list[str], *, first: bool) -> bool:
+    """Whether it is mostly words. Only the first column, of names, may have numbers among them."""
+    return 2 * sum(map(is_word, cells)) > len(cells) and (first or not any(map(is_number, cells)))
+
+
+def _convert(table: Table, place: int, top: list[str]) -> None:
+    columns, cells = table.columns, table.text[place]
+    name = columns.name(place)
+    given = repr(name) if columns.all_names().count(name) == 1 else place + 1
+    if not top:
+        raise ValueError(f"{columns.describe(place)} has no values. Pass --drop {given}.")
+    table.values[:, place] = values = [to_number(cell, table.decimal) for cell in cells]
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        where, cell = f"{table.rows.describe(row)}, {columns.describe(place)}", cells[row]
+        if any(map(is_number, top)):
+            raise ValueError(f"{where}: {complaint(cell, table.decimal)}")
+        raise ValueError(
+            f"{where}: {cell[:40]!r} is not a plain number. "
+            f"Correct it, or pass --row-names {given} or --drop {given}."
+        )

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from spca_sdp._files import written_whole
 from spca_sdp.analysis.components import Decomposition
 
 _MOST_PANELS = 12
@@ -20,14 +19,20 @@ def draw_loadings(result: Decomposition, path: Path) -> None:
     for place, ax in enumerate(figure.subplots(count, squeeze=False)[:, 0]):
         plots.loadings(result[place], ax=ax)
         ax.set_title(f"PC{place + 1} of {len(result)}: {result.ratios[place]:.1%} of the variance")
-    figure.savefig(path, dpi=150)
+    _save(figure, path)
 
 
-def draw_comparison(table: pd.DataFrame, truth: Any, path: Path) -> None:
+def draw(plot: str, path: Path, *arguments: Any, size: tuple[int, int], **options: Any) -> None:
+    """Save the figure that the function `plot` of `spca_sdp.plots` draws."""
     from matplotlib.figure import Figure
 
     from spca_sdp import plots
 
-    figure = Figure(figsize=(10, 5), layout="constrained")
-    plots.comparison(table, truth=truth, ax=figure.subplots())
-    figure.savefig(path, dpi=150)
+    figure = Figure(figsize=size, layout="constrained")
+    getattr(plots, plot)(*arguments, ax=figure.subplots(), **options)
+    _save(figure, path)
+
+
+def _save(figure: Any, path: Path) -> None:
+    with written_whole(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")

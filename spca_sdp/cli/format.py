@@ -13,6 +13,10 @@ class Format:
     row_names: str | None = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
+    aside: Sequence[str] = ()  # what describes the samples: weights, covariates, colours
+    missing: str = "raise"
+    missing_code: Sequence[str] = ()
+    sheet: str | None = None
     header: bool | None = None
     skip_lines: Container[int] = ()
     sep: str | None = None

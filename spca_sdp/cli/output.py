@@ -1,9 +1,7 @@
-"""What the command prints and writes."""
+"""What the command prints."""
 
-import csv
 import sys
 from decimal import ROUND_CEILING, Context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,6 @@ import pandas as pd
 from spca_sdp.analysis.components import Decomposition
 
 _MOST_LOADINGS = 100
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def tell(kind: str, message: str) -> None:
@@ -65,13 +62,6 @@ def comparison_text(table: pd.DataFrame) -> str:
     formatters = {name: form.format for name, form in formats.items() if name in shown}
     remarks = [f"{name}: {status}" for name, status in table["status"].items() if status != "ok"]
     return "\n".join(["", shown.to_string(formatters=formatters, na_rep="-"), *remarks])
-
-
-def write_loadings(result: Decomposition, path: Path) -> None:
-    """Write a CSV in which a spreadsheet takes no name for a formula, and shows its accents."""
-    table = result.to_frame()
-    table.index = ["'" * name.startswith(_FORMULA_STARTS) + name for name in table.index]
-    table.to_csv(path, index_label="feature", quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig")
 
 
 def _rounded_up(bound: float) -> str:

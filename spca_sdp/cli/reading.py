@@ -1,117 +1,98 @@
 """From a file to a table of named numbers, or to a message that says what is in the way."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
-from spca_sdp._checks import require_memory
-from spca_sdp.cli.cells import is_text, to_numbers
-from spca_sdp.cli.columns import assign_columns, describe, normal, positions, wanted_columns
+from spca_sdp.cli.cells import is_number, is_text, to_number
+from spca_sdp.cli.columns import assign_columns
 from spca_sdp.cli.format import Format
-from spca_sdp.cli.labels import check_columns, distinct, ends_in_totals
-from spca_sdp.cli.layout import find_separator, find_table, split_rows
-from spca_sdp.covariance.inputs import read_symmetric, read_table
+from spca_sdp.cli.formats import read_table
+from spca_sdp.cli.labels import check_columns
+from spca_sdp.cli.table import Table, normal
+from spca_sdp.covariance.inputs import read_symmetric
 
-_MEMORY_PER_BYTE = 16  # each cell is a Python string for a while
 
-
-def read_file(path: Path, form: Format, notes: list[str]) -> pd.DataFrame:
+def read_file(path: Path, form: Format, notes: list[str]) -> Table:
     """The file's numbers, one column for each feature. Each judgement made is added to `notes`."""
-    read = _read_array if path.suffix.lower() == ".npy" else _read_text
-    table = read(path, form, notes)
+    typed: Any = {key: [*map(normal, getattr(form, key))] for key in ("drop", "keep", "aside")}
+    form = replace(form, **typed)
+    stored = read_table(path, form, notes)
+    table = assign_columns(stored, form, notes)
     if form.covariance:
-        return _as_matrix(table, form, notes)
-    kept = {normal(name) for name in form.keep}
-    check_columns(table, kept, notes)
+        return _as_matrix(table, notes)
+    entries = table.values.data if sparse.issparse(table.values) else table.values
+    for code in filter(is_number, form.missing_code):
+        entries[entries == to_number(code.replace(",", "."), ".")] = np.nan
     if form.features_in_rows:
         table = table.T
-        table = table.drop(columns=[name for name in map(normal, form.drop) if name in table])
-        check_columns(table, kept, notes)
-        if (last := table.index[-1]) not in kept and ends_in_totals(table):
-            raise ValueError(
-                f"column {last!r} looks like totals or means of the others. "
-                f"Pass --drop {last!r}, or --keep {last!r} if it is data."
+        for name in set(form.aside) - set(table.rows.about):
+            table.rows.about[name] = table.cells(place := table.columns.find([name])[0])
+            table = table.without([place])
+    if not sparse.issparse(values := table.values):
+        check_columns(table, form.keep, notes, samples=False)
+        check_columns(table.T, form.keep, notes, samples=True)
+        if len(values) == values.shape[1] > 1 and np.allclose(values, values.T, 1e-3, 0):
+            notes.append(
+                "the table is symmetric but is read as samples. Did you mean --covariance?"
             )
-    values = table.to_numpy()
-    if len(values) == values.shape[1] > 1 and np.allclose(values, values.T, rtol=1e-3, atol=0):
-        notes.append("the table is symmetric but is read as samples. Did you mean --covariance?")
-    return table.set_axis(distinct(list(table.columns), notes), axis=1)
-
-
-def _read_array(path: Path, form: Format, notes: list[str]) -> pd.DataFrame:
-    try:
-        stored = np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
-        raise ValueError(f"this is not a .npy file of numbers ({error}).") from None
-    require_memory(24.0 * stored.size, "Reading this file", "Save fewer rows or columns.")
-    values = read_table(stored, "the array")[0]
-    names = positions("column", values.shape[1])
-    left_out = [*form.drop, *filter(None, [form.row_names])]
-    rows = positions("row", len(values))
-    wanted = wanted_columns(names, left_out, rows if form.features_in_rows else [])
-    return pd.DataFrame(values[:, wanted], index=rows, columns=[names[i] for i in wanted])
-
-
-def _read_text(path: Path, form: Format, notes: list[str]) -> pd.DataFrame:
-    text = _decoded(path, form.encoding)
-    separator = form.sep or find_separator(text, form.skip_lines)
-    rows = split_rows(text, separator, form.skip_lines)
-    header, body = find_table(rows, form.header, form.covariance, notes)
-    names, index, wanted = assign_columns(header, body, form, notes)
-
-    def locate(cell: int) -> str:
-        row, column = divmod(cell, len(wanted))
-        return f"line {body[row].line}, {describe(wanted[column], names)}"
-
-    cells = [row.cells[i] for row in body for i in wanted]
-    values = to_numbers(cells, separator, form.decimal, locate).reshape(len(body), len(wanted))
-    table = pd.DataFrame(values, index=index, columns=[names[i] for i in wanted])
-    if not form.covariance and index[-1] not in map(normal, form.keep) and ends_in_totals(table):
-        line = body[-1].line
-        raise ValueError(
-            f"line {line} looks like totals or means of the rows above. "
-            f"Pass --skip-lines {line}, or --keep {index[-1]!r} if it is data."
-        )
+    if form.missing == "raise":
+        _refuse_gaps(table, "Pass --missing mean or --missing pairwise, or leave it out.")
+    table.columns.names = _distinct(table.columns.all_names(), notes)
+    table.decimal = stored.decimal
     return table
 
 
-def _decoded(path: Path, encoding: str) -> str:
-    require_memory(
-        _MEMORY_PER_BYTE * path.stat().st_size, "Reading this file", "Save the numbers as .npy."
-    )
-    advice = (
-        f"this is not {encoding} text. Pass its --encoding, such as cp1252 or utf-16, "
-        "or save it as CSV in UTF-8."
-    )
-    try:
-        text = path.read_text(encoding=encoding)
-    except UnicodeError:
-        raise ValueError(advice) from None
-    except LookupError:
-        raise ValueError(f"--encoding {encoding} is not a known text encoding.") from None
-    if "\0" in text:
-        raise ValueError(advice)
-    return text.removeprefix("\ufeff")
+def _refuse_gaps(table: Table, remedy: str) -> None:
+    if np.isnan(table.values.sum()):
+        rows, columns = (table.values != table.values).nonzero()
+        places = [table.rows.describe(rows[0]), table.columns.describe(columns[0])]
+        where = ", ".join(places[:: 1 if table.rows.kind == "row" else -1])
+        raise ValueError(f"{where}: a value is missing ({len(rows)} in all). {remedy}")
 
 
-def _as_matrix(table: pd.DataFrame, form: Format, notes: list[str]) -> pd.DataFrame:
+def _distinct(names: list[str], notes: list[str]) -> np.ndarray:
+    """Number the second and later uses of a name, as in "a (2)"."""
+    taken, seen, result = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    if changed := [new for old, new in zip(names, result, strict=True) if old != new]:
+        notes.append(f"{len(changed)} repeated name(s) got a number, such as {changed[0]!r}.")
+    return np.array(result, object)
+
+
+def _as_matrix(table: Table, notes: list[str]) -> Table:
     """A square table with the same names on both axes."""
-    table = table.drop(index=[name for name in map(normal, form.drop) if name in table.index])
-    if len(table) != table.shape[1]:
+    size, named = table.values.shape[1], table.rows.names is not None
+    if table.values.shape[0] != size:
         raise ValueError(
-            f"a covariance matrix is square, but this has {len(table)} rows and {table.shape[1]} "
+            f"a covariance matrix is square, but this has {table.values.shape[0]} rows and {size} "
             "columns of numbers. If its rows are samples, leave out --covariance."
         )
-    rows, names = list(table.index), list(table.columns)
-    if names[-1].startswith("column ") and rows != positions("row", len(rows)):
-        names = rows
-    elif rows != names and sorted(rows) == sorted(names) and table.index.is_unique:
-        table = table.loc[names]
+    rows, names = table.rows.all_names(), table.columns.all_names()
+    if table.columns.names is None:
+        names = rows if named else names
+    elif rows != names and sorted(rows) == sorted(names) and len(set(rows)) == size:
+        order = np.argsort(rows)[np.argsort(np.argsort(names))]
+        table = Table(table.values[order], table.rows.take(order), table.columns)
         notes.append("the rows were put in the order of the columns.")
-    elif rows != names and any(map(is_text, rows)) and rows != positions("row", len(rows)):
+    elif rows != names and named and any(map(is_text, rows)):
         row, name = next(pair for pair in zip(rows, names, strict=True) if pair[0] != pair[1])
         notes.append(f"row {row!r} is matched with column {name!r}, by position.")
-    names, values = distinct(names, notes), table.to_numpy()
+    if not sparse.issparse(values := table.values):
+        below = np.tri(size, k=-1, dtype=bool)
+        for half in below, below.T:
+            if size > 1 and np.isnan(values[half]).all():
+                values[half] = values.T[half]
+                notes.append("the empty triangle is filled in from the other.")
+    _refuse_gaps(table, "A covariance matrix needs every entry of one triangle.")
     hint = "Correct it or, if the rows are samples, leave out --covariance."
-    return pd.DataFrame(read_symmetric(values, "the matrix", hint=hint)[0], names, names)
+    distinct = _distinct(names, notes)
+    return Table.of(read_symmetric(values, "the matrix", hint=hint)[0], distinct, distinct)

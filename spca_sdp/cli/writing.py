@@ -1,0 +1,88 @@
+"""The files that the command writes."""
+
+import csv
+import re
+from itertools import combinations
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+from spca_sdp._files import written_whole
+from spca_sdp.cli.formats import files_read, require
+
+_IMAGES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+# Any other suffix gets CSV, but these promise something else.
+_NOT_WRITTEN = (
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".parquet", ".feather", ".npy", ".npz", ".mtx", ".h5ad"),
+    *(".h5", ".mat", ".rds", ".pkl", ".json", ".html", ".docx", ".zst", ".tar", *_IMAGES),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_SHEET_ROWS = 2**20
+
+
+def check_targets(source: Path | None, tables: dict[str, Path], images: dict[str, Path]) -> None:
+    """Refuse, before any solving, a path that cannot be written or that holds the input."""
+    for flag, path in images.items():
+        if path.suffix.lower() not in _IMAGES:
+            raise ValueError(f"{flag} must end in one of {', '.join(_IMAGES)}.")
+    for flag, path in tables.items():
+        suffix, compression = _suffixes(path)
+        if suffix in _NOT_WRITTEN or (suffix == ".xlsx" and compression):
+            raise ValueError(f"{flag} cannot write {path.name}. Use .csv, .tsv or .xlsx.")
+        if suffix == ".xlsx":
+            require("openpyxl")
+    targets = images | tables
+    for first, second in combinations(targets, 2):
+        if targets[first].resolve() == targets[second].resolve():
+            raise ValueError(f"{first} and {second} name the same file.")
+    inputs = [] if source is None else files_read(source)
+    for path in targets.values():
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}.")
+        if path.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder.")
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise ValueError(f"writing {path} would overwrite the input. Choose another name.")
+
+
+def write_table(table: pd.DataFrame, label: str, path: Path) -> None:
+    """Write in the format of the suffix. No spreadsheet takes a name for a formula."""
+    suffix, compression = _suffixes(path)
+    if suffix == ".xlsx" and len(table) >= _SHEET_ROWS:
+        raise ValueError(f"cannot write {path}: {len(table)} rows do not fit a sheet. Use .csv.")
+    with written_whole(path) as file:
+        if suffix == ".xlsx":
+            return _write_sheet(table, label, file)
+        names = [f"'{n}" if str(n).lstrip().startswith(_FORMULA_STARTS) else n for n in table.index]
+        table.set_axis(names).to_csv(
+            file,
+            sep="\t" if suffix == ".tsv" else ",",
+            index_label=label,
+            quoting=csv.QUOTE_NONNUMERIC,
+            encoding="utf-8-sig",  # without the mark, Excel garbles accents
+            compression={"method": "zip", "archive_name": path.stem}
+            if compression == "zip"
+            else compression,
+        )
+
+
+def _suffixes(path: Path) -> tuple[str, Any]:
+    compression = _COMPRESSIONS.get(path.suffix.lower())
+    return Path(path.stem if compression else path).suffix.lower(), compression
+
+
+def _write_sheet(table: pd.DataFrame, label: str, file: BinaryIO) -> None:
+    book = require("openpyxl").Workbook()
+    sheet = book.active
+    sheet.append([label, *table.columns])
+    for row, (name, *values) in enumerate(table.itertuples(), start=2):
+        sheet.append([None, *(None if pd.isna(value) else value for value in values)])
+        if isinstance(name, str):
+            # XML cannot hold control characters.
+            sheet.cell(row, 1, re.sub("[\0-\x1f\ufffe\uffff]", " ", name)).data_type = "s"
+        else:
+            sheet.cell(row, 1, name)
+    sheet.freeze_panes = "B2"
+    book.save(file)
