@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import copy_context
 from functools import cached_property, partial
 from typing import TypeAlias, TypeVar
@@ -58,7 +59,9 @@ class Tiles:
         self, work: Callable[[slice, slice], Result], tiles: Iterable[Tile]
     ) -> Generator[Result, None, None]:
         """Do `work` on each tile, on as many threads as BLAS would have had, and yield in order."""
-        with blas_threads(serial=True) as threads, ThreadPoolExecutor(threads) as pool:
+        with blas_threads(serial=True) as threads, ExitStack() as stack:
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
             pending: deque[Future[Result]] = deque()
             for tile in tiles:
                 require()

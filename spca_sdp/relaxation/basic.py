@@ -17,6 +17,7 @@ from spca_sdp._budget import (
     require,
     spend,
 )
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.problem import Problem
@@ -125,8 +126,9 @@ class BasicSdp(Bracket):
             self.offer_primal(self._feasible(self.start.support, self.start.loadings[:, None]))
         nonzeros, most = len(self.start.support), min(operator.size, self._max_size)
         # The variances can bound far worse than the top eigenvalue, which on wide data is cheap.
-        cheap = operator.size > 500 and operator.gram_size <= min(operator.size / 2, 1000)
-        if 2 * nonzeros >= most or (cheap and self.upper > 4 * self.start.top_estimate(operator)):
+        times = 4 if operator.gram_size <= min(operator.size / 2, 1000) else 50
+        far = operator.size > 500 and self.upper > times * self.start.top_estimate(operator)
+        if 2 * nonzeros >= most or (far and operator.gram_size <= MAX_DENSE_SIZE):
             self._try_dense_pca()
         if self.closed or operator.size > most < max(1.2 * nonzeros, 2 * problem.rank):
             self._ended = None if self.closed else TOO_WIDE
