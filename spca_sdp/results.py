@@ -13,15 +13,20 @@ from spca_sdp._linalg import with_standard_sign
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, door
 from spca_sdp.certificates.answers import (
+    NO_BOUND,
     require_answer,
     require_bound,
     require_names,
     require_nothing_left,
+    require_size,
+    require_solution,
 )
-from spca_sdp.certificates.certificate import HUGE, passes
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.certificates.certificate import HUGE
+from spca_sdp.certificates.verdict import Verifiable, describe_bound, rounded_up
+from spca_sdp.covariance import Covariance, operator_of
 from spca_sdp.covariance.inputs import Names
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.source import Source, source_of
 from spca_sdp.problem import Problem
 
 
@@ -33,14 +38,18 @@ def relative_gap(value: float, upper_bound: float) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Result:
+class _Result(Verifiable):
     converged: bool = True
     _short_of: str = "stalled"  # why it did not converge; results of older releases do not say
+    _source: Source | None = None
 
     @property
     def stop_reason(self) -> StopReason:
         """Equal to "converged", "time_limit", "work_limit", "size_limit" or "stalled"."""
         return StopReason("converged" if self.converged else self._short_of)
+
+    def _made_on(self) -> Source | None:
+        return self._source
 
     @staticmethod
     def _ending(reason: StopReason) -> dict[str, Any]:
@@ -62,24 +71,21 @@ class _Loadings(_Result):
         rank, size = np.atleast_2d(self.loadings).shape
         return Problem(size, self.k, rank)
 
-    def verify(self, cov: CovarianceLike) -> bool:
-        """Check the whole result on `cov`, without any solver.
-
-        True means that the loadings are feasible, that the variance is theirs, and that
-        `upper_bound` is proved for this problem. A result with no bound gives False.
-        """
-        whole = as_covariance(cov)
-        return passes(lambda: self._require_alone(whole))
-
     def _require_alone(self, cov: Covariance) -> None:
         operator = operator_of(cov)
+        require_size(self.loadings.shape[-1], operator.size)
         require_names(self.feature_names, cov.feature_names)
+        door.require(self.upper_bound is not None, NO_BOUND)
         self._require(operator)
         if self.converged and not self.loadings.any():
             require_nothing_left(operator, self.k, door.number(self.upper_bound, -HUGE, HUGE))
 
     def _require(self, operator: Operator) -> None:
         raise NotImplementedError
+
+    def _claims(self) -> list[str]:
+        result: Any = self
+        return [describe_bound(self._problem, result.variance, result.upper_bound, result.gap)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -137,6 +143,7 @@ class Component(_Loadings):
             certificate=certificate,
             feature_names=cov.feature_names,
             _fingerprint=certificate and (operator.fingerprint, certificate),
+            _source=source_of(cov),
             **(cls._ending(stop_reason) | fields),
         )
 
@@ -257,7 +264,22 @@ class Relaxation(_Result):
     # Z_active is _factor _factor' + diag(_diagonal), so a dense rank-one Z takes no d x d array.
     _factor: Floats
     _diagonal: Floats
-    _fingerprint: str
+    _fingerprint: str = ""  # of the covariance that it was solved on; a file cannot vouch for that
+
+    def _require_alone(self, cov: Covariance) -> None:
+        operator, problem = operator_of(cov), self.certificate._problem
+        require_size(problem.n_features, operator.size)
+        Z = (self.active, self._factor, self._diagonal)
+        require_solution(operator, problem, Z, self.lower_bound)
+        require_bound(operator, problem, self.upper_bound, self.certificate)
+
+    def _claims(self) -> list[str]:
+        claim = self.certificate
+        asked = f"penalty={claim.penalty:.8g}" if claim.k is None else f"k={claim.k:.8g}"
+        return [
+            f"Z is feasible for the SDP with {asked} and rank={claim.rank}, where its objective is "
+            f"{self.lower_bound:.8g}. No feasible Z has more than {rounded_up(self.upper_bound)}."
+        ]
 
     @property
     def Z_active(self) -> Floats:

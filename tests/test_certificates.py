@@ -12,8 +12,9 @@ from scipy import sparse
 import spca_sdp
 from spca_sdp import Covariance, datasets, exact_pca, load, relax, sdp_pca
 from spca_sdp.certificates import Leaf
-from spca_sdp.certificates.checker import covers_every_support, proved_majorant
+from spca_sdp.certificates.checker import proved_majorant
 from spca_sdp.certificates.frobenius import FrobeniusBound, FrobeniusProof
+from spca_sdp.certificates.leaves import covers_every_support
 from spca_sdp.covariance import operator_of
 from spca_sdp.covariance.entries import large_entries
 from spca_sdp.problem import Problem

@@ -11,19 +11,23 @@ from spca_sdp._typing import Floats
 from spca_sdp.analysis.variance import component_labels, variance_table
 from spca_sdp.certificates import Certificate, door
 from spca_sdp.certificates.answers import (
+    NO_BOUND,
     require_bound,
     require_names,
+    require_size,
     require_span,
     require_stable_deflation,
 )
-from spca_sdp.certificates.certificate import HUGE, passes
+from spca_sdp.certificates.certificate import HUGE, MALFORMED, described
+from spca_sdp.certificates.verdict import Verifiable, describe_bound
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.source import Source
 from spca_sdp.problem import Problem
 from spca_sdp.results import Component, relative_gap
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Decomposition:
+class Decomposition(Verifiable):
     """Sparse components in the order found. Index it or loop over it to get each `Component`.
 
     Component i was found on ``deflated(cov, i)``, and its variance, bound and certificate are for
@@ -33,6 +37,9 @@ class Decomposition:
 
     Orthogonal components were chosen together instead. Their variances are adjusted too, but they
     have no bounds of their own: `span_bound` is for all of them at once.
+
+    `verify` checks the total, and each component on its own problem. Orthogonal components must be
+    orthonormal, and `span_bound` must be proved for their `k`.
 
     Attributes
     ----------
@@ -87,20 +94,15 @@ class Decomposition:
         """That of the first component that did not converge, or else "converged"."""
         return next((pc.stop_reason for pc in self if not pc.converged), StopReason.CONVERGED)
 
-    def verify(self, cov: CovarianceLike) -> bool:
-        """Check the total, and each component as `Component.verify` does, on its own problem.
-
-        Orthogonal components must be orthonormal, and `span_bound` must be proved for their `k`.
-        They need no bounds of their own.
-        """
-        whole = as_covariance(cov)
-        return passes(lambda: self._require(whole))
-
-    def _require(self, remaining: Covariance) -> None:
-        variances = remaining.diagonal()
-        error = door.number(self.total_variance, -HUGE, HUGE) - variances.sum()
-        door.require(abs(error) <= 1e-9 * np.abs(variances).sum())
+    def _require_alone(self, cov: Covariance) -> None:
         door.require(type(self.components) in (tuple, list) and len(self) > 0)
+        require_size(self[0].loadings.size, cov.n_features)
+        remaining, variances = cov, cov.diagonal()
+        total = door.number(self.total_variance, -HUGE, HUGE)
+        door.require(
+            abs(total - variances.sum()) <= 1e-9 * np.abs(variances).sum(),
+            f"the total variance is {variances.sum():.12g} here, not {total:.12g}",
+        )
         spanned = (self.span_variance, self.span_bound, self.span_certificate) != (None,) * 3
         if spanned:
             operator, ks = operator_of(remaining), [component.k for component in self]
@@ -108,14 +110,31 @@ class Decomposition:
             require_span(operator, problem, self.loadings, self.span_variance, self.span_bound)
             require_bound(operator, problem, self.span_bound, self.span_certificate)
         names, previous = remaining.feature_names, None
-        for component in self:
-            require_names(component.feature_names, names)
-            unbounded = spanned and component.upper_bound is None and component.certificate is None
-            bound = HUGE if unbounded else door.number(component.upper_bound, -HUGE, HUGE)
-            if previous is not None and previous.loadings.any():
-                require_stable_deflation(operator_of(remaining), previous.loadings, bound)
-                remaining = without(remaining, previous)
-            Component._require(previous := component, operator_of(remaining), bounded=not unbounded)
+        for label, component in zip(component_labels(len(self)), self, strict=True):
+            with described(MALFORMED, within=f"in {label}, "):
+                require_names(component.feature_names, names)
+                bounded = component.upper_bound is not None or component.certificate is not None
+                door.require(bounded or spanned, NO_BOUND)
+                bound = door.number(component.upper_bound, -HUGE, HUGE) if bounded else HUGE
+                if previous is not None and previous.loadings.any():
+                    require_stable_deflation(operator_of(remaining), previous.loadings, bound)
+                    remaining = without(remaining, previous)
+                Component._require(previous := component, operator_of(remaining), bounded=bounded)
+
+    def _claims(self) -> list[str]:
+        lines: list[str] = []
+        for label, pc in zip(component_labels(len(self)), self, strict=True):
+            where = " on what the components before it leave" if lines else ""
+            bare = f"The loadings have a variance of {pc.variance:.8g}."
+            lines.append(f"{label}{where}: {bare if pc.upper_bound is None else pc._claims()[0]}")
+        if self.span_variance is not None and self.span_bound is not None:
+            problem = Problem.orthogonal(self[0].loadings.size, [pc.k for pc in self])
+            span = describe_bound(problem, self.span_variance, self.span_bound, self.span_gap)
+            return [*lines, f"Together, and orthonormal: {span}"]
+        return lines + ["The bounds do not add up to one on the total."] * (len(self) > 1)
+
+    def _made_on(self) -> Source | None:
+        return self[0]._source
 
     def summary(self) -> pd.DataFrame:
         """One row for each component. `bound_for` names the problem that its bound is for.

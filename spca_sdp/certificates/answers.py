@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from spca_sdp._linalg import chunks
 from spca_sdp._typing import Floats
 from spca_sdp.certificates import door
 from spca_sdp.certificates.certificate import HUGE, Certificate
@@ -12,6 +13,12 @@ from spca_sdp.certificates.door import require
 from spca_sdp.covariance.inputs import Names
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
+
+NO_BOUND = "it has no bound with a certificate"
+_INFEASIBLE = (
+    "the loadings are not of unit length and orthogonal, or use features that they may not"
+)
+_ABOVE_BOUND = "the variance is above the bound"
 
 
 def require_answer(
@@ -23,15 +30,19 @@ def require_answer(
     """
     problem = admitted_problem(problem, operator.size)
     rows = door.array(loadings, (problem.rank, operator.size))
-    require(problem.admits(rows) or (problem.rank == 1 and not rows.any()))
+    require(problem.admits(rows) or (problem.rank == 1 and not rows.any()), _INFEASIBLE)
     require(type(variances) is np.ndarray and variances.dtype == np.float64)
     stated = door.array(variances / operator.unit, (problem.rank,))
     support = np.flatnonzero(rows.any(axis=0))
     measured = rows @ operator.combine(support, rows[:, support].T)
     noise = 8 * (np.abs(rows) @ np.sqrt(operator.rounding)).max() ** 2
-    require(np.abs(measured - np.diag(stated)).max() <= 1e-9 * np.abs(stated).max() + noise)
-    require(np.all(np.diff(stated) <= 1e-9 * np.abs(stated).max() + noise))
-    require(variances.sum() <= door.number(bound, -HUGE, HUGE))
+    slack = 1e-9 * np.abs(stated).max() + noise
+    _require_variance(float(np.trace(measured)), stated.sum(), problem.rank * slack, operator)
+    require(
+        np.abs(measured - np.diag(stated)).max() <= slack and np.all(np.diff(stated) <= slack),
+        "the directions are not uncorrelated, with the falling variances stated",
+    )
+    require(variances.sum() <= door.number(bound, -HUGE, HUGE), _ABOVE_BOUND)
 
 
 def require_span(
@@ -40,12 +51,46 @@ def require_span(
     """The rows are feasible, with this total variance, which is within `bound`."""
     problem = admitted_problem(problem, operator.size)
     rows = door.array(loadings, (problem.rank, operator.size))
-    require(problem.admits(rows))
-    require(door.number(variance, -HUGE, HUGE) <= door.number(bound, -HUGE, HUGE))
+    require(problem.admits(rows), _INFEASIBLE)
+    require(door.number(variance, -HUGE, HUGE) <= door.number(bound, -HUGE, HUGE), _ABOVE_BOUND)
     support = np.flatnonzero(rows.any(axis=0))
     measured = np.array([operator.variance(support, row[support]) for row in rows])
     noise = 8 * np.sum((np.abs(rows) @ np.sqrt(operator.rounding)) ** 2)
-    require(abs(measured.sum() - variance / operator.unit) <= 1e-9 * np.abs(measured).sum() + noise)
+    slack = 1e-9 * np.abs(measured).sum() + noise
+    _require_variance(measured.sum(), variance / operator.unit, slack, operator)
+
+
+def require_solution(operator: Operator, problem: Problem, Z: tuple[Any, ...], value: Any) -> None:
+    """Z = F F' + diag(g), given as its features, F and g, is feasible for the SDP with `value`."""
+    problem = admitted_problem(problem, operator.size)
+    active = door.indices(Z[0], operator.size)
+    F, g = door.array(Z[1], (len(active), None)), door.array(Z[2], active.shape, 0)
+    trace, top = np.sum(F**2) + g.sum(), (np.linalg.norm(F, 2) ** 2 if F.size else 0.0) + g.max()
+    if F.shape[1] == 1:
+        norm = np.abs(F).sum() ** 2 + g.sum()
+    else:
+        pieces = chunks(np.arange(len(F)), len(F))
+        norm = sum(np.abs(F[rows] @ F.T).sum() for rows in pieces) + g.sum()
+    within = problem.k is None or norm <= problem.l1_limit * (1 + 1e-9)
+    fantope = abs(trace - problem.rank) <= 1e-9 * problem.rank and top <= 1 + 1e-9
+    require(problem.relaxed and within and fantope, "Z is not feasible for the SDP")
+    explained = operator.variance(active, F) + g @ operator.diagonal[active]
+    charged = (problem.penalty or 0.0) / operator.unit * norm
+    rounding = operator.rounding[active]
+    noise = 8 * (np.sum((np.sqrt(rounding) @ np.abs(F)) ** 2) + g @ rounding)
+    slack, stated = 1e-9 * (abs(explained) + charged) + noise, door.number(value, -HUGE, HUGE)
+    _require_variance(explained - charged, stated / operator.unit, slack, operator, "objective")
+
+
+def _require_variance(
+    measured: float, stated: float, slack: float, operator: Operator, name: str = "variance"
+) -> None:
+    here, there = float(measured) * operator.unit, float(stated) * operator.unit
+    require(abs(measured - stated) <= slack, f"the {name} is {here:.12g} here, not {there:.12g}")
+
+
+def require_size(stated: int, actual: int) -> None:
+    require(stated == actual, f"it is for {stated} features, and this covariance has {actual}")
 
 
 def require_names(stated: Names, actual: Names) -> None:
@@ -53,13 +98,14 @@ def require_names(stated: Names, actual: Names) -> None:
     if stated is not None and actual is not None:
         known = set(map(str, actual))  # as text, which is how some names are saved
         pairs = zip(map(str, stated), map(str, actual), strict=True)
-        require(all(name == other or name not in known for name, other in pairs))
+        moved = next((name for name, other in pairs if name != other and name in known), None)
+        require(moved is None, f"the feature {moved!r} stands at another position in the data")
 
 
 def require_nothing_left(operator: Operator, k: int, bound: float) -> None:
     """The bound is at the level of rounding."""
     noise = 256 * k * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
-    require(bound / operator.unit <= noise + 1e-200)
+    require(bound / operator.unit <= noise + 1e-200, "the loadings are zero, but variance is left")
 
 
 def require_stable_deflation(operator: Operator, loadings: Floats, next_bound: float) -> None:
@@ -70,13 +116,20 @@ def require_stable_deflation(operator: Operator, loadings: Floats, next_bound: f
     if (variance := x @ product[support]) > 2 * noise**2:  # `deflate` ignores one below twice this
         error = (noise * np.abs(product).max() / variance) ** 2
         scale = min(abs(next_bound) / operator.unit, float(operator.envelope.max() ** 2))
-        require(error <= 16 * noise**2 + 1e-9 * scale)
+        require(
+            error <= 16 * noise**2 + 1e-9 * scale,
+            "the component before it explains too little to deflate by accurately",
+        )
 
 
 def require_bound(operator: Operator, problem: Problem, bound: Any, certificate: Any) -> None:
     """The certificate holds, and proves `bound` for `problem`."""
-    require(type(certificate) is Certificate)
+    require(type(certificate) is Certificate, NO_BOUND)
     proved = admitted_problem(certificate._problem, operator.size)
-    require(proved.covers(admitted_problem(problem, operator.size)))
-    require(door.number(certificate.bound, -HUGE, HUGE) <= door.number(bound, -HUGE, HUGE))
+    asked = admitted_problem(problem, operator.size)
+    require(proved.covers(asked), "the certificate is for another problem")
+    require(
+        door.number(certificate.bound, -HUGE, HUGE) <= door.number(bound, -HUGE, HUGE),
+        "the bound stated is below the certificate's",
+    )
     certificate._require(operator)

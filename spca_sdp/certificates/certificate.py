@@ -1,7 +1,8 @@
 """A claimed bound together with its evidence."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,18 +11,19 @@ import numpy as np
 from spca_sdp._budget import Budget
 from spca_sdp.certificates import door
 from spca_sdp.certificates.checker import (
-    Leaf,
     admitted_problem,
     in_units_of_s,
     proved_bound,
     proved_majorant,
 )
+from spca_sdp.certificates.leaves import Leaf, Leaves
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
 HUGE = sys.float_info.max
+MALFORMED = "a number is missing, out of range, or of the wrong type or shape"
 _MALFORMED = (ArithmeticError, AttributeError, MemoryError, TypeError, ValueError)
 
 
@@ -37,6 +39,8 @@ class Certificate:
     k : float or None
         The sparsity level; None for the penalised SDP.
     n_features : int
+    leaves : sequence of Leaf
+        Each has a `proof`, for the supports that agree with its `path` of (feature, is it in?).
     relaxed : bool
     penalty : float or None
     rank : int
@@ -47,7 +51,7 @@ class Certificate:
     bound: float
     k: float | None
     n_features: int
-    leaves: tuple[Leaf, ...] = field(repr=False)
+    leaves: Sequence[Leaf] = field(repr=False)
     unit: float = field(repr=False)  # the proofs are about S / unit
     relaxed: bool = False
     penalty: float | None = None
@@ -63,7 +67,8 @@ class Certificate:
             "penalty": problem.penalty and problem.penalty * operator.unit
         }
         bound = in_units_of_s(bound, operator)
-        return cls(bound=bound, leaves=tuple(leaves), unit=operator.unit, **claim)
+        tree = leaves if isinstance(leaves, Leaves) else tuple(leaves)
+        return cls(bound=bound, leaves=tree, unit=operator.unit, **claim)
 
     @property
     def _problem(self) -> Problem:
@@ -76,22 +81,37 @@ class Certificate:
         must hold on all features.
         """
         operator = operator_of(as_covariance(cov))
-        return passes(lambda: self._require(operator))
+        return fault_of(lambda: self._require(operator)) is None
 
     def _require(self, operator: Operator) -> None:
         problem = admitted_problem(self._problem, operator.size)
         claimed, unit = door.number(self.bound, -HUGE, HUGE), door.number(self.unit, 0, HUGE)
-        door.require(proved_bound(operator, problem, self.leaves, unit) <= claimed)
+        with described("the proof of the bound does not hold"):
+            proved = proved_bound(operator, problem, self.leaves, unit)
+        door.require(
+            proved <= claimed, f"the proof gives a bound of {proved:.12g}, not {claimed:.12g}"
+        )
 
 
-def passes(check: Callable[[], None]) -> bool:
-    """Run a check of untrusted numbers. An overflow, a NaN or a missing part fails it."""
+@contextmanager
+def described(otherwise: str = "", *, within: str = "") -> Iterator[None]:
+    """Give words to a failure that has none, and say which part it is `within`."""
     try:
-        with np.errstate(all="raise", under="ignore"), Budget(None, "verify"):
+        yield
+    except door.InvalidProofError as error:
+        raise door.InvalidProofError(within + (str(error) or otherwise)) from None
+    except _MALFORMED:
+        raise door.InvalidProofError(within + otherwise) from None
+
+
+def fault_of(check: Callable[[], None]) -> str | None:
+    """Why a check of untrusted numbers fails, if it does: an overflow or a NaN is enough."""
+    try:
+        with np.errstate(all="raise", under="ignore"), Budget(None, "verify"), described(MALFORMED):
             check()
-    except (door.InvalidProofError, *_MALFORMED):
-        return False
-    return True
+    except door.InvalidProofError as error:
+        return str(error)
+    return None
 
 
 def diagonal_certificate(operator: Operator, problem: Problem) -> Certificate:

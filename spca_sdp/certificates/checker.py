@@ -1,9 +1,9 @@
 """The checker: the bound that a tree of proofs gives for one problem."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import InvalidProofError, require
 from spca_sdp.certificates.frobenius import FrobeniusProof
-from spca_sdp.certificates.majorant import Majorant, SupportBound, sum_rounded_up
+from spca_sdp.certificates.leaves import Leaf, Leaves  # old pickles look here for Leaf
+from spca_sdp.certificates.majorant import Established, Majorant, SupportBound, sum_rounded_up
 from spca_sdp.certificates.proofs import DiagonalProof, Proof, SpectralProof
 from spca_sdp.certificates.spans import MAX_FACTOR_ENTRIES, KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
@@ -19,16 +20,6 @@ from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, l
 from spca_sdp.covariance.lowered import LoweredOperator
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
-
-Path: TypeAlias = tuple[tuple[int, bool], ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Leaf:
-    """A proof for the supports that agree with `path`, a list of (feature, is it in?) choices."""
-
-    proof: Proof
-    path: Path = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +33,17 @@ class OrthogonalProof:
 
     active: Indices
     lift: Floats
-    trees: tuple[tuple[Leaf, ...], ...]
+    trees: tuple[Sequence[Leaf], ...]
 
     def admitted(self, size: int, ratio: float) -> Self:
         active = door.indices(self.active, size)
         lift = door.array(self.lift, (len(active), None)) * math.sqrt(ratio)
         require(lift.shape[1] <= len(active) and size * lift.shape[1] <= MAX_FACTOR_ENTRIES)
-        require(type(self.trees) is tuple and set(map(type, self.trees)) <= {tuple})
-        require(all(type(leaf) is Leaf for tree in self.trees for leaf in tree))
-        proofs = {leaf.proof for tree in self.trees for leaf in tree}
-        require(set(map(type, proofs)) <= set(PROOFS) - {OrthogonalProof})
-        inner = {proof: proof.admitted(size, ratio) for proof in proofs}
-        trees = (tuple(Leaf(inner[leaf.proof], leaf.path) for leaf in tree) for tree in self.trees)
+        require(type(self.trees) is tuple)
+        trees = []
+        for tree in (Leaves.admitted(tree, size) for tree in self.trees):
+            require(set(map(type, tree.proofs)) <= set(PROOFS) - {OrthogonalProof})
+            trees.append(Leaves(tree.nodes, tuple(p.admitted(size, ratio) for p in tree.proofs)))
         return type(self)(active, lift, tuple(trees))
 
     def threshold(self, size: int) -> float:
@@ -101,23 +91,24 @@ def admitted_problem(claim: Problem, size: int) -> Problem:
 
 def proved_bound(operator: Operator, problem: Problem, leaves: Any, unit: float) -> float:
     """The largest bound over the leaves, whose proofs are about S / `unit`, in the units of S."""
-    require(type(leaves) in (tuple, list) and all(type(leaf) is Leaf for leaf in leaves))
-    paths = [_admitted_path(leaf.path, operator.size) for leaf in leaves]
-    require(covers_every_support(paths) and (len(paths) == 1 or not problem.relaxed))
-    uses: dict[Any, list[Path]] = {}
-    for leaf, path in zip(leaves, paths, strict=True):
-        require(type(leaf.proof) in PROOFS)
-        uses.setdefault(leaf.proof, []).append(path)
+    tree = Leaves.admitted(leaves, operator.size)
+    require(set(map(type, tree.proofs)) <= set(PROOFS) and (len(tree) == 1 or not problem.relaxed))
     ratio = door.number(unit / operator.unit, 1e-30, 1e30)
     problem = problem.in_unit(operator.unit)
 
-    threshold = min(proof.admitted(operator.size, ratio).threshold(operator.size) for proof in uses)
+    threshold = min(p.admitted(operator.size, ratio).threshold(operator.size) for p in tree.proofs)
     # Twice the solver's limit, so that rounding at the threshold cannot tip the count over it.
     entries = large_entries(operator, threshold, fast=False, limit=2 * MAX_ENTRIES)
-    bounds = []
-    for proof, served in uses.items():
-        established = proof.admitted(operator.size, ratio).check(operator, entries, problem)
-        bounds += [established.bound(problem, *split_path(path)) for path in served]
+    uses, bounds = np.bincount(-1 - tree.nodes[tree.nodes < 0]), []
+    established: dict[int, Established] = {}  # each is as large as a vector, so few are kept
+    for place, path in tree.walk():
+        if place not in established:
+            proof = tree.proofs[place].admitted(operator.size, ratio)
+            established[place] = proof.check(operator, entries, problem)
+        bounds.append(established[place].bound(problem, *split_path(path.items())))
+        uses[place] -= 1
+        if not uses[place]:
+            del established[place]
     require(all(bound < math.inf for bound in bounds))
     return in_units_of_s(max(bounds), operator)
 
@@ -146,34 +137,8 @@ def proved_majorant(
     return Majorant(level, weights, found.lift_trace * (1 + 1e-12))
 
 
-def split_path(path: Path) -> tuple[Indices, Indices]:
+def split_path(path: Collection[tuple[int, bool]]) -> tuple[Indices, Indices]:
     """The features that a path includes, and those that it excludes."""
     included = [feature for feature, is_in in path if is_in]
     excluded = [feature for feature, is_in in path if not is_in]
     return np.array(included, dtype=np.intp), np.array(excluded, dtype=np.intp)
-
-
-def covers_every_support(paths: Sequence[Path]) -> bool:
-    """Whether the paths are the leaves of a tree in which each node splits on one feature."""
-    groups = [(0, list(paths))]
-    while groups:
-        depth, group = groups.pop()
-        if len(group) == 1 and len(group[0]) == depth:
-            continue
-        if not group or any(len(path) <= depth for path in group):
-            return False
-        if len({path[depth][0] for path in group}) != 1:
-            return False
-        groups.append((depth + 1, [path for path in group if path[depth][1]]))
-        groups.append((depth + 1, [path for path in group if not path[depth][1]]))
-    return True
-
-
-def _admitted_path(path: Any, size: int) -> Path:
-    require(type(path) is tuple and set(map(type, path)) <= {tuple})
-    if path:
-        features, choices = zip(*path, strict=True)
-        require(set(map(type, features)) <= {int, np.int32, np.int64})
-        require(set(map(type, choices)) <= {bool, np.bool_})
-        require(0 <= min(features) <= max(features) < size and len(set(features)) == len(path))
-    return path

@@ -15,13 +15,13 @@ _MOST_ENTRIES = 2**30
 
 
 class InvalidProofError(Exception):
-    """The proof is malformed, or does not hold for this covariance."""
+    """The proof is malformed, or does not hold for this covariance. It may say which."""
 
 
-def require(condition: Any) -> None:
+def require(condition: Any, otherwise: str = "") -> None:
     """State what must hold, never what must not: every comparison with a NaN is false."""
     if not condition:
-        raise InvalidProofError
+        raise InvalidProofError(otherwise)
 
 
 def number(value: Any, low: float = -LARGEST, high: float = LARGEST) -> float:

@@ -1,12 +1,14 @@
 """The public `relax`."""
 
 import math
+from dataclasses import replace
 
 from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_number
 from spca_sdp._threads import blas_threads
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.entry_cache import EntryCache
+from spca_sdp.covariance.source import source_of
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.results import Relaxation
@@ -56,10 +58,10 @@ def relax(
     (3.46, True)
     """
     with Budget(time_limit, "relax"), blas_threads(serial=True):
-        operator = operator_of(as_covariance(cov))
+        operator = operator_of(cov := as_covariance(cov))
         problem = Problem.sdp(operator.size, k, penalty, rank)
         tol = check_number("tol", tol, strict=True)
         most = math.inf if max_iterations is None else check_count("max_iterations", max_iterations)
         sdp = BasicSdp(EntryCache(operator), problem, tol, solver, most).run()
     sdp.warn()
-    return sdp.result()
+    return replace(sdp.result(), _source=source_of(cov))

@@ -13,6 +13,7 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.source import source_of
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import BasicSdp
@@ -148,5 +149,6 @@ def _subspace(
         upper_bound=None if certificate is None else certificate.bound,
         certificate=certificate,
         feature_names=cov.feature_names,
+        _source=source_of(cov),
         **Subspace._ending(relaxation.stop_reason if relaxation else StopReason.CONVERGED),
     )

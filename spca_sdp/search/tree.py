@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spca_sdp._typing import Indices
-from spca_sdp.certificates import Certificate, Leaf
-from spca_sdp.certificates.checker import Path, proved_majorant, split_path
+from spca_sdp.certificates import Certificate
+from spca_sdp.certificates.checker import proved_majorant, split_path
+from spca_sdp.certificates.leaves import Leaves, Path
 from spca_sdp.certificates.majorant import Majorant
 from spca_sdp.certificates.proofs import Proof
 from spca_sdp.covariance.fit import Fit, refit
@@ -57,6 +58,7 @@ class Node:
     iterate: Iterate | None = None
     feature: int = -1  # the one to branch on
     solved: bool = False
+    place: int = 0  # in the order of making
 
     def offer(self, proof: Proof, majorant: Majorant | None, problem: Problem) -> None:
         if majorant is None:
@@ -81,6 +83,7 @@ class Tree(ABC):
         )
         self._open: list[tuple[float, int, Node]] = []
         self._closed: list[Node] = []
+        self._splits: dict[int, tuple[int, int]] = {}  # a place's feature, and its first child
         self.work = 0
         self._closed_bound, self._bytes, self._serial = -np.inf, 0, itertools.count()
         self._bound_cheaply(root)
@@ -122,8 +125,17 @@ class Tree(ABC):
 
     def certificate(self) -> Certificate:
         nodes = [*self._closed, *(node for _, _, node in self._open)]
-        leaves = (Leaf(node.proof, node.path) for node in nodes)
-        return Certificate._of(self.operator, self.problem, self.bound, leaves)
+        proofs = {node.place: node.proof for node in nodes}
+        items: list[int | Proof] = []
+        pending = [0]
+        while pending:
+            if (place := pending.pop()) in proofs:
+                items.append(proofs[place])
+            else:
+                feature, first = self._splits[place]
+                items.append(feature)
+                pending += [first + 1, first]
+        return Certificate._of(self.operator, self.problem, self.bound, Leaves.in_preorder(items))
 
     def _only_support(self, node: Node) -> Indices | None:
         """The support that holds all those of the node, if there is one."""
@@ -144,10 +156,12 @@ class Tree(ABC):
             variances = self.operator.diagonal.copy()
             variances[[decided for decided, _ in node.path]] = -np.inf
             feature = int(variances.argmax())
+        first = 1 + 2 * len(self._splits)
+        self._splits[node.place] = int(feature), first
         for is_in in (False, True):
             # Its bound is recomputed, not copied, so that it is the very one that `verify` gets.
             child = Node((*node.path, (feature, is_in)), np.inf, node.proof, node.evidence)
-            child.iterate = node.iterate
+            child.iterate, child.place = node.iterate, first + is_in
             self._bound_cheaply(child)
             self._file(child)
 

@@ -7,20 +7,26 @@ import numpy as np
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.checker import OrthogonalProof
 from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.leaves import Leaves
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
 from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
+from spca_sdp.covariance.recipe import Recipe
+from spca_sdp.covariance.source import Source
 from spca_sdp.methods.l1 import L1Component
 from spca_sdp.results import Component, Subspace
 
-_RESULT = "loadings k upper_bound converged stop_reason certificate feature_names"
+_RESULT = "source loadings k upper_bound converged stop_reason certificate feature_names"
 _COMPONENT = f"{_RESULT} variance polished"
 _SPLIT = "level rho active weights block lift cross_rows cross scaled scaling signed ignored"
 RECORDS: dict[str, tuple[type, str]] = {
     "Component": (Component, _COMPONENT),
     "L1Component": (L1Component, f"{_COMPONENT} objective objective_bound penalty radius"),
     "Subspace": (Subspace, f"{_RESULT} variances"),
+    "Source": (Source, "recipe n_samples digest probe"),
+    "Recipe": (Recipe, "center scale ddof divisor missing weights covariates"),
     "Certificate": (Certificate, "bound k n_features leaves unit relaxed penalty rank ks"),
+    "Tree": (Leaves, "nodes proofs"),
     "Leaf": (Leaf, "proof path"),
     "DiagonalProof": (DiagonalProof, ""),
     "SpectralProof": (SpectralProof, "level features"),
@@ -32,7 +38,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "OrthogonalProof": (OrthogonalProof, "active lift trees"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
-_ATTRIBUTES = {"stop_reason": "_short_of"}  # where a class has another name than its record
+_ATTRIBUTES = {"stop_reason": "_short_of", "source": "_source"}  # where a class has another name
 
 
 class Writer:
