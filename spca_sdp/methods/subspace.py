@@ -1,27 +1,29 @@
 """A sparse subspace at once, from the Fantope relaxation."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import Budget, StopReason, expired, overtime
+from spca_sdp._budget import WORK, Budget, StopReason, expired, overtime
 from spca_sdp._checks import check_flag, check_number
 from spca_sdp._linalg import largest, with_standard_sign
 from spca_sdp._threads import blas_threads
-from spca_sdp._typing import Floats, Indices
+from spca_sdp._typing import Indices
+from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.source import source_of
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.relaxation.primal import Primal
+from spca_sdp.relaxation.span import Rivals, SpanSdp
 from spca_sdp.results import Relaxation, Subspace
 from spca_sdp.rounding.extraction import chosen_k, heaviest_first, priced, read_solution
+from spca_sdp.rounding.shared_support import exchanged, restarted, total_variance
 
-_EXCHANGE_POOL = 5
+_STARTS = 50
 
 
 def sdp_subspace(
@@ -31,10 +33,13 @@ def sdp_subspace(
     rank: int,
     polish: bool = True,
     solver: str = "auto",
-    tol: float = 1e-3,
+    tol: float | None = None,
     time_limit: float | None = None,
 ) -> Subspace:
     """`rank` orthonormal directions on `k` shared features, with a bound on the best such set.
+
+    The bound is the least of the Fantope SDP's, one in sample space, the sum of the `k` largest
+    variances and the sum of the `rank` largest eigenvalues.
 
     Parameters
     ----------
@@ -43,8 +48,11 @@ def sdp_subspace(
         The most features that the directions may use between them; at least `rank`.
     rank : int
     polish : bool
-        Improve the rounded support by exchanging features.
-    solver, tol, time_limit
+        Search for the support from many starts, as well as from the SDP's solution.
+    tol : float, optional
+        As for `relax`. Without it, the SDP stops once its own gap is 1e-3 or a tenth of the
+        result's, once it is seen not to beat another bound, or when a budget of work is used up.
+    solver, time_limit
         As for `relax`.
 
     Examples
@@ -54,15 +62,27 @@ def sdp_subspace(
     >>> plane.loadings.shape, len(plane.support)
     ((2, 13), 6)
     """
-    with Budget(time_limit, "sdp_subspace"), blas_threads(serial=True):
+    work = WORK if tol is None else math.inf
+    with Budget(time_limit, "sdp_subspace", work), blas_threads(serial=True):
         cov, polish = as_covariance(cov), check_flag("polish", polish)
-        operator, problem = operator_of(cov), Problem.sparse(cov.n_features, k, rank)
-        tol = check_number("tol", tol, strict=True)
-        sdp = BasicSdp(EntryCache(operator), replace(problem, relaxed=True), tol, solver).run()
+        operator, problem = operator_of(cov).private(), Problem.sparse(cov.n_features, k, rank)
+        tol = None if tol is None else check_number("tol", tol, strict=True)
+        sdp, rank = SpanSdp(operator, problem, tol, solver), problem.rank
+        sdp.gives_way &= polish  # without local search, the support is only as good as Z
+        supports = []
+        if polish and not expired():
+            start = sdp.start.nearby(operator, problem.slots)
+            supports.append(support := restarted(operator, start, rank, _STARTS))
+            sdp.offer_answer(support, leading_eigenpairs(operator, rank, support)[1])
+        sdp.solved()
         with overtime():
-            support = _rounded_support(operator, heaviest_first(sdp.primal), problem)
-            support = _exchange(operator, support, problem.rank) if polish else support
-            subspace = _subspace(cov, support, problem, sdp.result())
+            roundings = [_rounded_support(operator, heaviest_first(sdp.primal), problem)]
+            if polish and not expired():
+                roundings += sdp.rivals.favoured
+                supports += [restarted(operator, found, rank, _STARTS // 10) for found in roundings]
+                roundings = [exchanged(operator, _best(operator, supports, rank), rank)]
+            support = _best(operator, roundings + supports, rank)
+            subspace = _subspace(cov, support, problem, sdp.best_certificate(), sdp.stop.reason)
     sdp.warn()
     return subspace
 
@@ -74,7 +94,8 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
     ----------
     cov : Covariance, or a square array or DataFrame
     Z : Relaxation or d x d array
-        Its trace is the rank. A `Relaxation` also gives an upper bound.
+        Its trace is the rank. A `Relaxation` also gives an upper bound: the best of its
+        own and the others that `sdp_subspace` takes.
     k : int, optional
         By default the relaxation's own. If it has none, the number of features whose root
         diagonal entry in Z reaches 1% of the largest.
@@ -95,11 +116,18 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
     solved = relaxation.certificate._problem if relaxation else Problem(cov.n_features, None)
     k = chosen_k(np.sqrt(solution.leverage()), solved, k)
     problem = Problem.sparse(cov.n_features, k, rank)
-    return _subspace(cov, _rounded_support(operator, solution, problem), problem, relaxation)
+    support = _rounded_support(operator, solution, problem)
+    if relaxation is None:
+        return _subspace(cov, support, problem, None, StopReason.CONVERGED)
+    own, rivals = priced(relaxation, replace(problem, relaxed=True)), Rivals(operator, problem)
+    with Budget(None, "extract_subspace"), blas_threads(serial=True):
+        rivals.try_sample_space(own.bound / operator.unit, support)
+        rivals.try_plain(own.bound / operator.unit)
+    return _subspace(cov, support, problem, rivals.or_else(own), relaxation.stop_reason)
 
 
-def _total(operator: Operator, support: Indices, rank: int) -> float:
-    return float(leading_eigenpairs(operator, rank, support)[0].sum())
+def _best(operator: Operator, supports: list[Indices], rank: int) -> Indices:
+    return max(supports, key=lambda support: total_variance(operator, support, rank))
 
 
 def _rounded_support(operator: Operator, solution: Primal, problem: Problem) -> Indices:
@@ -111,37 +139,20 @@ def _rounded_support(operator: Operator, solution: Primal, problem: Problem) -> 
         supports.append(
             np.append(support, spare[largest(operator.diagonal[spare], k - len(support))])
         )
-    return max(supports, key=lambda support: _total(operator, support, rank))
-
-
-def _exchange(operator: Operator, support: Indices, rank: int) -> Indices:
-    """Swap a weak feature for one that covaries with the subspace, for as long as that helps."""
-    while len(support) < operator.size and not expired():
-        values, vectors = leading_eigenpairs(operator, rank, support)
-        shortfall = np.maximum(values - operator.diagonal[:, None], 1e-3 * abs(values[0]) + 1e-12)
-        gains: Floats = np.sum(operator.combine(support, vectors) ** 2 / shortfall, axis=1)
-        gains += np.maximum(operator.diagonal - values[-1], 0.0)
-        gains[support] = -np.inf
-        entering = largest(gains, min(_EXCHANGE_POOL, operator.size - len(support)))
-        leaving = largest(-(vectors**2) @ np.abs(values), _EXCHANGE_POOL)
-        needed = values.sum() + 1e-12 * (abs(values.sum()) + 1)
-        for trial in (np.append(np.delete(support, i), j) for j in entering for i in leaving):
-            if not expired() and _total(operator, trial, rank) > needed:
-                support = trial
-                break
-        else:
-            break
-    return support
+    return _best(operator, supports, rank)
 
 
 def _subspace(
-    cov: Covariance, support: Indices, problem: Problem, relaxation: Relaxation | None
+    cov: Covariance,
+    support: Indices,
+    problem: Problem,
+    certificate: Certificate | None,
+    reason: StopReason,
 ) -> Subspace:
     operator = operator_of(cov)
     values, vectors = leading_eigenpairs(operator, problem.rank, support)
     loadings = np.zeros((problem.rank, cov.n_features))
     loadings[:, support] = vectors.T
-    certificate = priced(relaxation, replace(problem, relaxed=True)) if relaxation else None
     return Subspace(
         loadings=np.array([with_standard_sign(row) for row in loadings]),
         k=problem.slots,
@@ -150,5 +161,5 @@ def _subspace(
         certificate=certificate,
         feature_names=cov.feature_names,
         _source=source_of(cov),
-        **Subspace._ending(relaxation.stop_reason if relaxation else StopReason.CONVERGED),
+        **Subspace._ending(reason),
     )

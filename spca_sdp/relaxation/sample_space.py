@@ -40,7 +40,7 @@ def sample_space_bound(
     *,
     beat: float = math.inf,
     tol: float = 1e-4,
-    work: float = 1e10,
+    work: float = 3e10,
 ) -> SampleBound | None:
     """A checked bound on the sparse `problem` that is below `beat`, or None.
 

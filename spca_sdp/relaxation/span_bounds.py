@@ -93,5 +93,5 @@ def ky_fan_bound(operator: Operator, problem: Problem, beat: float = math.inf) -
 
 
 def _in_time(flops: float) -> bool:
-    """Work too small to notice is done even after the limit."""
-    return flops / FLOPS < _budget.seconds_left() + 0.05
+    """It may take half of the time left. Work too small to notice is done even after the limit."""
+    return flops / FLOPS < _budget.seconds_left() / 2 + 0.05

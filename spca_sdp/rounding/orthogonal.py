@@ -17,6 +17,7 @@ from spca_sdp.covariance.spectrum import DENSE_SIZE, psd_shift
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.start import find_start
 from spca_sdp.rounding.local_search import local_search
+from spca_sdp.rounding.shared_support import distinct
 
 _MOST_RUNS, _STEPS, _FINISHED = 128, 100, 3
 _LOADINGS = 20_000  # in all the runs of one generation
@@ -37,6 +38,12 @@ class Frame:
         return cls(
             features[used], rows[:, used], operator.variance(features[used], rows[:, used].T)
         )
+
+    def nearby(self, operator: Operator, count: int) -> Indices:
+        """The features that covary most with each vector, the nearest first: `count` at most."""
+        products = np.abs(operator.combine(self.features, self.rows.T)).T
+        near = np.column_stack([largest(row, count // len(products)) for row in products])
+        return distinct(near.ravel())
 
     def on(self, features: Indices) -> Floats:
         """The rows on features that include its own."""
@@ -87,8 +94,8 @@ def improved(
         stiffness = np.exp(rng.uniform(np.log(0.03), 0.0, runs))
         ends, values = _ascend(multiply, starts, limits, stiffness, _STEPS)
         order = np.argsort(-values, kind="stable")
-        distinct = order[np.diff(values[order], prepend=np.inf) < -1e-4][:_FINISHED]
-        for rows in _ascend(multiply, ends[distinct], limits, np.ones(len(distinct)), _STEPS)[0]:
+        best = order[np.diff(values[order], prepend=np.inf) < -1e-4][:_FINISHED]
+        for rows in _ascend(multiply, ends[best], limits, np.ones(len(best)), _STEPS)[0]:
             if (exact := _orthonormalised(rows)) is not None:
                 frame = _better(frame, Frame.of(operator, pool, exact))
         if expired():
@@ -101,11 +108,11 @@ def _better(frame: Frame, rival: Frame) -> Frame:
 
 
 def _pool(operator: Operator, ks: tuple[int, ...], frame: Frame, hints: Indices) -> Indices:
-    products = np.abs(operator.combine(frame.features, frame.rows.T))
-    near = [largest(column, 2 * k + 10) for column, k in zip(products.T, ks, strict=True)]
-    pool = np.concatenate([frame.features, hints, *near, largest(operator.diagonal, sum(ks) + 10)])
-    # In order of value, so that the draws do not depend on how the features were arranged.
-    return pool[np.sort(np.unique(pool, return_index=True)[1])]
+    near, top = (
+        frame.nearby(operator, 2 * sum(ks) + 10 * len(ks)),
+        largest(operator.diagonal, sum(ks) + 10),
+    )
+    return distinct(np.concatenate([near, frame.features, hints, top]))
 
 
 def _multiplier(part: Operator, shift: float, scale: float) -> Callable[[Floats], Floats]:

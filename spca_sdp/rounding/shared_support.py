@@ -16,6 +16,11 @@ def total_variance(operator: Operator, support: Indices, rank: int) -> float:
     return float(leading_eigenpairs(operator, rank, support)[0].sum())
 
 
+def distinct(features: Indices) -> Indices:
+    """Without repeats, and unsorted: random draws must not depend on how S was arranged."""
+    return features[np.sort(np.unique(features, return_index=True)[1])]
+
+
 def restarted(operator: Operator, support: Indices, rank: int, starts: int) -> Indices:
     """A support of the same size that is at least as good.
 
@@ -27,11 +32,8 @@ def restarted(operator: Operator, support: Indices, rank: int, starts: int) -> I
     vectors = leading_eigenpairs(operator, rank, support)[1]
     nearness = np.sum(operator.combine(support, vectors) ** 2, axis=1)
     count = 500 + 6 * k
-    # In order of value, so that the draws do not depend on how the features were arranged.
-    pool = np.concatenate(
-        [support, largest(nearness, count // 2), largest(operator.diagonal, count)]
-    )
-    pool = pool[np.sort(np.unique(pool, return_index=True)[1])]
+    near, top = largest(nearness, count // 2), largest(operator.diagonal, count)
+    pool = distinct(np.concatenate([support, near, top]))
     part = operator.take(pool)
     shift = psd_shift(part) + 1e-9
     odds = (part.diagonal + shift).clip(1e-9) ** 2

@@ -41,6 +41,10 @@ class Search:
         return min(self._trees, key=lambda tree: (not tree.finished, tree.bound))
 
     @property
+    def work(self) -> int:
+        return sum(tree.work for tree in self._trees)
+
+    @property
     def stop(self) -> Stop:
         """Why it ended, or would have if it were dropped now."""
         if self.best.finished:

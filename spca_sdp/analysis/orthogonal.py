@@ -1,0 +1,99 @@
+"""Orthonormal sparse components, chosen together."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from spca_sdp._budget import OUT_OF_TIME, WORK, Budget, StopReason, expired
+from spca_sdp._checks import check_number
+from spca_sdp._linalg import largest
+from spca_sdp._threads import blas_threads
+from spca_sdp.analysis.decomposition import Decomposition, without
+from spca_sdp.certificates import Certificate
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.problem import Problem
+from spca_sdp.relaxation.span import SpanSdp
+from spca_sdp.results import Component, relative_gap
+from spca_sdp.rounding.orthogonal import Frame, disjoint_frame, improved
+from spca_sdp.search.lifted import lifted_certificate
+
+_GENERATIONS = 2  # of the search for vectors, before the SDP and again after it
+_CLOSE = 0.01  # a gap below this is not worth branching for
+_TREE_WORK = 1000
+
+
+def orthogonal_components(
+    cov: CovarianceLike,
+    ks: Sequence[int],
+    *,
+    solver: str = "auto",
+    tol: float | None = None,
+    time_limit: float | None = None,
+) -> Decomposition:
+    """Orthonormal vectors with at most ``ks[i]`` non-zeros each, and a bound on their best total.
+
+    Among components with the same k, those that add more variance come first.
+
+    Parameters
+    ----------
+    cov : Covariance, or a square array or DataFrame
+    ks : sequence of int
+        One for each component.
+    solver, tol, time_limit
+        As for `sdp_subspace`.
+
+    Examples
+    --------
+    >>> from spca_sdp import datasets
+    >>> pair = orthogonal_components(datasets.pitprops(), [5, 5])
+    >>> round(pair.span_variance, 2), pair.span_gap < 0.04
+    (5.71, True)
+    """
+    work = WORK if tol is None else math.inf
+    with Budget(time_limit, "orthogonal components", work), blas_threads(serial=True):
+        cov, rng = as_covariance(cov), np.random.default_rng(0)
+        operator, problem = operator_of(cov).private(), Problem.orthogonal(cov.n_features, ks)
+        tol = None if tol is None else check_number("tol", tol, strict=True)
+        sdp, ks = SpanSdp(operator, problem, tol, solver), problem.ks or ()
+        frame = disjoint_frame(operator, ks)
+        frame = improved(operator, ks, frame, sdp.start.support, _GENERATIONS, rng)
+        sdp.offer_answer(frame.features, frame.rows.T)
+        sdp.solved()
+        certificate = sdp.best_certificate()
+
+        heavy = sdp.primal.active[largest(sdp.primal.leverage(), 3 * problem.slots)]
+        hints = np.concatenate([heavy, *sdp.rivals.favoured])
+        frame = improved(operator, ks, frame, hints, _GENERATIONS, rng)
+        if relative_gap(frame.variance, bound := certificate.bound / operator.unit) > _CLOSE:
+            hints = np.append(hints, frame.nearby(operator, 4 * problem.slots))
+            lifted = lifted_certificate(operator, problem, frame, hints, bound, _TREE_WORK)
+            certificate = lifted if lifted and lifted.bound < certificate.bound else certificate
+        stop = OUT_OF_TIME if expired() else sdp.stop
+        result = _decomposition(cov, ks, frame, certificate, stop.reason)
+    stop.warn(f"The orthogonal components stopped at a span_gap of {result.span_gap:.3g}")
+    return result
+
+
+def _decomposition(
+    cov: Covariance, ks: tuple[int, ...], frame: Frame, bound: Certificate, reason: StopReason
+) -> Decomposition:
+    """Each place takes, of the rows left that have its k, the one that adds most."""
+    remaining, left = cov, list(range(len(ks)))
+    components: list[Component] = []
+    for k in ks:
+        if components:
+            remaining = without(remaining, components[-1])
+        added = operator_of(remaining).variance
+        index = max(
+            (i for i in left if ks[i] == k), key=lambda i: added(frame.features, frame.rows[i])
+        )
+        left.remove(index)
+        row = frame.rows[index]
+        components.append(
+            Component._on_support(
+                remaining, frame.features, row, k=k, stop_reason=reason, polished=True
+            )
+        )
+    total, span = float(cov.diagonal().sum()), frame.variance * operator_of(cov).unit
+    return Decomposition(tuple(components), total, span, bound.bound, bound)
