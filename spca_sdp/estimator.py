@@ -1,6 +1,7 @@
 """The scikit-learn transformer."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spca_sdp._budget import Budget
+from spca_sdp._checks import check_flag
 from spca_sdp._typing import Floats
 from spca_sdp.analysis.components import Decomposition, sparse_components
 from spca_sdp.analysis.diagnostics import warn_if_covariance, warn_if_misleading
@@ -53,6 +55,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     penalty : float, optional
         In place of `k`, for the methods "sdp" and "l1".
     method : str or callable
+    orthogonal : bool
+        Choose orthonormal loadings together. It needs a count as `n_components`, and the method
+        "sdp". ``k="auto"`` still chooses k from components that are found one at a time.
     center : bool
         Subtract each feature's mean first.
     scale : bool
@@ -74,12 +79,15 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Unit vectors, not orthogonal in general. Rows are zero once the variance is used up.
+        Unit vectors. Unless `orthogonal`, rows are zero once the variance is used up.
     explained_variance_, explained_variance_ratio_ : ndarray
         What each component adds to the earlier ones, and its share of the total variance.
     upper_bounds_, gaps_ : ndarray or None
         The most that a component could add to the earlier ones, and by what share it may fall
-        short of that. None if the method proves no bound.
+        short of that. None if the method proves no bound, or if `orthogonal`.
+    span_variance_, span_bound_, span_gap_ : float or None
+        If `orthogonal`: the sum of the components' variances, the most that any such components
+        could have, and by what share these may fall short of that.
     k_ : ndarray
         The k of each component.
     mean_, scale_ : ndarray
@@ -109,6 +117,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         k: Any = None,
         penalty: float | None = None,
         method: Method = "sdp",
+        orthogonal: bool = False,
         center: bool = True,
         scale: bool = False,
         missing: str = "raise",
@@ -122,6 +131,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.k = k
         self.penalty = penalty
         self.method = method
+        self.orthogonal = orthogonal
         self.center = center
         self.scale = scale
         self.missing = missing
@@ -161,6 +171,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         wanted: Any = self.n_components
         is_share = isinstance(wanted, Real) and 0 < float(wanted) < 1
         find: Any = components_for_share if is_share else sparse_components
+        if check_flag("orthogonal", self.orthogonal):
+            if is_share:
+                raise ValueError("With orthogonal=True, n_components must be a count, not a share.")
+            find = partial(sparse_components, orthogonal=True)
         if isinstance(k, str):
             with Repeats(2, "stages", options) as shares:
                 search = next(shares)
@@ -180,6 +194,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.explained_variance_, self.explained_variance_ratio_ = result.variances, result.ratios
         self.upper_bounds_ = np.array([pc.upper_bound for pc in result]) if bounded else None
         self.gaps_ = np.array([pc.gap for pc in result]) if bounded else None
+        self.span_variance_, self.span_bound_ = result.span_variance, result.span_bound
+        self.span_gap_ = result.span_gap
         self.k_ = np.array([pc.k for pc in result])
         self.mean_: Any = cov.mean
         self.scale_: Any = cov.spread
@@ -310,7 +326,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             # That format has no record for a user's own subclass of Component.
             known = [kind for kind, _ in RECORDS.values()]
             encoded = [writer.encode(pc) if type(pc) in known else pc for pc in result]
-            header = {"result": encoded, "objects": writer.objects}
+            span = writer.encode([result.span_variance, result.span_bound, result.span_certificate])
+            header = {"result": encoded, "span": span, "objects": writer.objects}
             state["decomposition_"] = (header, writer.arrays, result.total_variance)
         return state
 
@@ -327,5 +344,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 state |= {"_fill": state["mean_"], "_design": None, "_effects": None}
         if "decomposition_" in state:
             header, arrays, total = state["decomposition_"]
-            state["decomposition_"] = Decomposition(decode(header, arrays), total)
-        super().__setstate__(state)
+            parts = [header["result"], header.get("span", [])]
+            components, span = decode(header | {"result": parts}, arrays)
+            state["decomposition_"] = Decomposition(components, total, *span)
+            state = dict.fromkeys(("span_variance_", "span_bound_", "span_gap_")) | state
+        super().__setstate__({"orthogonal": False} | state)

@@ -9,7 +9,7 @@ from problems import KINDS, best_variance, random_covariance
 from scipy import sparse
 from test_verify import exactly, is_positive_definite
 
-from spca_sdp import Covariance
+from spca_sdp import Covariance, exact_pca, relax, sdp_pca
 from spca_sdp._budget import Budget
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof
@@ -115,6 +115,19 @@ def test_the_proof_in_sample_space_is_far_smaller_than_the_data():
     X = uneven_data(20, 2000)
     proof = in_sample_space(operator_of(Covariance.from_data(X)), Problem(2000, 50, 2)).proof
     assert sum(array.size for array in vars(proof).values()) < X.size / 20
+
+
+@pytest.mark.parametrize("solve", [exact_pca, sdp_pca])
+def test_a_large_k_gets_the_bound_in_sample_space(solve):
+    cov = Covariance.from_data(
+        np.random.default_rng(0).standard_normal((4, 130)) * [[3], [1], [1], [1]]
+    )
+    pc = solve(cov, 40)
+    assert type(pc.certificate.leaves[0].proof) is SampleProof
+    assert pc.converged
+    assert pc.gap < 2e-3
+    assert pc.upper_bound < relax(cov, 40).lower_bound
+    assert pc.verify(cov)
 
 
 def test_it_gives_nothing_where_it_cannot_help():

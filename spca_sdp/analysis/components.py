@@ -14,6 +14,7 @@ from spca_sdp._reporting import warn
 from spca_sdp._threads import blas_threads
 from spca_sdp.analysis.chain import Chain, Link, improved, used_up
 from spca_sdp.analysis.decomposition import Decomposition  # old pickles look here
+from spca_sdp.analysis.orthogonal import orthogonal_components
 from spca_sdp.analysis.path import listed
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.certificates.certificate import diagonal_certificate
@@ -37,6 +38,7 @@ def sparse_components(
     *,
     method: Method = "sdp",
     polish: bool | None = None,
+    orthogonal: bool = False,
     **options: Any,
 ) -> Decomposition:
     """Several sparse components, by any method.
@@ -60,6 +62,10 @@ def sparse_components(
     polish : bool, optional
         Whether local search improves each component before the deflation. By default "sdp" is
         polished, as in `sdp_pca`, and every other method's answer is kept as it is.
+    orthogonal : bool
+        Choose orthonormal loadings together, for the largest sum of their variances. The result
+        then has one `span_bound`, in place of a bound for each component. It needs `k` and the
+        method "sdp", and takes the options `solver`, `tol`, `time_limit` and `rng`.
     **options
         Passed to the method. A `time_limit` is for all the components together. With "sdp" and
         "exact", each gets a vector and a cheap bound first, and then the widest gap is narrowed.
@@ -78,6 +84,18 @@ def sparse_components(
     cov, entry = as_covariance(cov), resolve(method)
     ks, polish = _sparsities(k, n_components, cov.n_features), polishes(method, polish)
     entry.check(options)
+    if check_flag("orthogonal", orthogonal):
+        if (
+            entry.name != "sdp"
+            or not polish
+            or k is None
+            or options.pop("penalty", None) is not None
+        ):
+            raise ValueError(
+                "orthogonal=True has its own search, which needs k. Leave out method, polish "
+                "and penalty."
+            )
+        return orthogonal_components(cov, ks, **options)
     with Repeats(len(ks), "components", options) as shares:
         if entry.solve and len(ks) * operator_of(cov).deflation_bytes < _MAX_CHAIN_BYTES:
             chain = _together(cov, ks, entry, shares, {"polish": polish, **options})

@@ -9,6 +9,7 @@ from spca_sdp._budget import OUT_OF_TIME, WORK, Budget, StopReason, expired
 from spca_sdp._checks import check_number
 from spca_sdp._linalg import largest
 from spca_sdp._threads import blas_threads
+from spca_sdp._typing import Seed
 from spca_sdp.analysis.decomposition import Decomposition, without
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
@@ -30,6 +31,7 @@ def orthogonal_components(
     solver: str = "auto",
     tol: float | None = None,
     time_limit: float | None = None,
+    rng: Seed = 0,
 ) -> Decomposition:
     """Orthonormal vectors with at most ``ks[i]`` non-zeros each, and a bound on their best total.
 
@@ -42,6 +44,8 @@ def orthogonal_components(
         One for each component.
     solver, tol, time_limit
         As for `sdp_subspace`.
+    rng : int or numpy.random.Generator
+        For the starts of the search.
 
     Examples
     --------
@@ -52,7 +56,7 @@ def orthogonal_components(
     """
     work = WORK if tol is None else math.inf
     with Budget(time_limit, "orthogonal components", work), blas_threads(serial=True):
-        cov, rng = as_covariance(cov), np.random.default_rng(0)
+        cov, rng = as_covariance(cov), np.random.default_rng(rng)
         operator, problem = operator_of(cov).private(), Problem.orthogonal(cov.n_features, ks)
         tol = None if tol is None else check_number("tol", tol, strict=True)
         sdp, ks = SpanSdp(operator, problem, tol, solver), problem.ks or ()

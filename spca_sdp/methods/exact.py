@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._budget import OUT_OF_TIME, WORK, Budget, Stop, overtime
+from spca_sdp._budget import CONVERGED, OUT_OF_TIME, WORK, Budget, Stop, overtime
 from spca_sdp._checks import check_k, check_number
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices
@@ -19,12 +19,15 @@ from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.problem import Problem
+from spca_sdp.relaxation.sample_space import LARGE_K
 from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE
 from spca_sdp.results import Component
 from spca_sdp.rounding.local_search import local_search
+from spca_sdp.rounding.shared_support import restarted
 from spca_sdp.search.branch_and_bound import Search
 from spca_sdp.search.tree import Incumbent
 
+_STARTS = 50
 _SMALLEST_TOL = 1e-9  # the margins for rounding leave about this much
 
 
@@ -134,11 +137,18 @@ class ExactSolve(SdpSolve):
 
     @property
     def upper(self) -> float:
-        return self._search.best.bound if self._search else self.sdp.upper
+        return self._search.best.bound if self._search and self._tree_leads else super().upper
 
     @property
     def stop(self) -> Stop:
+        if self._sampled and self._sampled.bound <= self._incumbent().target:
+            return CONVERGED
         return self._search.stop if self._search else OUT_OF_TIME
+
+    @property
+    def _tree_leads(self) -> bool:
+        rival = self._sampled.bound if self._sampled else math.inf
+        return self._search is not None and self._search.best.bound <= rival
 
     def finish(self) -> None:
         if self._search is None:
@@ -152,20 +162,40 @@ class ExactSolve(SdpSolve):
         )
 
     def _certificate(self, problem: Problem) -> Certificate:
-        return self._search.best.certificate() if self._search else super()._certificate(problem)
+        if self._search and self._tree_leads:
+            return self._search.best.certificate()
+        return super()._certificate(problem)
 
     def _improve(self) -> Iterator[None]:
+        if self.sdp.problem.slots >= LARGE_K:
+            self._restart(self.fit.support, _STARTS)
+            self._try_sample_space(1e11)
+            if self._sampled:
+                self._restart(self._sampled.support, _STARTS // 5)
+            if self.converged:
+                return
+            yield
         yield from super()._improve()
         search, self.settled = self._started_search(), True
         try:
             for _ in search.steps():
                 self.fit = search.incumbent.fit
+                if self.converged:
+                    return
                 yield
         finally:
             self.fit = search.incumbent.fit
 
-    def _started_search(self) -> Search:
+    def _restart(self, support: Indices, starts: int) -> None:
+        operator, k = self.sdp.operator, self.sdp.problem.slots
+        found = local_search(operator, refit(operator, restarted(operator, support, 1, starts)), k)
+        if found.beats(self.fit):
+            self.fit, self.sdp.rounded = found, found.variance
+
+    def _incumbent(self) -> Incumbent:
         problem, tol = Problem(self.cov.n_features, self.sdp.problem.slots), self._tol
-        incumbent = Incumbent(self.sdp.operator, self.fit, problem, max(tol, _SMALLEST_TOL))
-        self._search = Search(self.sdp, incumbent)
+        return Incumbent(self.sdp.operator, self.fit, problem, max(tol, _SMALLEST_TOL))
+
+    def _started_search(self) -> Search:
+        self._search = Search(self.sdp, self._incumbent())
         return self._search

@@ -29,6 +29,7 @@ from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import COARSE_GAP, BasicSdp
+from spca_sdp.relaxation.sample_space import LARGE_K, SampleBound, sample_space_bound
 from spca_sdp.results import Component, relative_gap
 from spca_sdp.rounding.extraction import chosen_k, round_relaxation
 
@@ -106,6 +107,8 @@ class SdpSolve:
     The vector is `settled` once more steps are unlikely to change it.
     """
 
+    _sampled: SampleBound | None = None
+
     def __init__(
         self,
         cov: Covariance,
@@ -157,7 +160,7 @@ class SdpSolve:
 
     @property
     def upper(self) -> float:
-        return self.sdp.upper
+        return min(self.sdp.upper, self._sampled.bound if self._sampled else math.inf)
 
     @property
     def stop(self) -> Stop:
@@ -204,7 +207,17 @@ class SdpSolve:
 
     def _certificate(self, problem: Problem) -> Certificate:
         proofs = [self.sdp.certificate(problem), diagonal_certificate(self.sdp.operator, problem)]
+        proofs += [self._sampled.certificate(self.sdp.operator)] if self._sampled else []
         return min(proofs, key=lambda certificate: certificate.bound)
+
+    def _try_sample_space(self, work: float) -> None:
+        """For a large k, that relaxation is often far tighter than the SDP."""
+        operator, k = self.sdp.operator, self.sdp.problem.k or 0
+        if k >= LARGE_K and self._sampled is None:
+            problem, support = Problem(operator.size, int(k)), self.fit.support
+            self._sampled = sample_space_bound(
+                operator, problem, support, beat=self.upper, work=work
+            )
 
     def _improve(self) -> Iterator[None]:
         sdp = self.sdp
@@ -226,7 +239,9 @@ class SdpSolve:
             closed = sdp.closed
             self._round(thorough=True)
             if sdp.closed or not closed:  # else a better vector has raised the standard
-                return
+                break
+        if self.gap_of() > 0.01:
+            self._try_sample_space(1e10)
 
     def _round(self, *, thorough: bool) -> None:
         sdp, before = self.sdp, self.fit

@@ -59,8 +59,6 @@ def lifted_certificate(
     return None
 
 
-
-
 def _tree(cache: EntryCache, k: int, support: Indices, tol: float, work: float) -> Certificate:
     operator, problem = cache.operator, Problem(cache.operator.size, k)
     fit = local_search(operator, refit(operator, support), k)
