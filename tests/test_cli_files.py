@@ -115,6 +115,22 @@ def test_a_bad_line_deep_in_a_file_is_named(line, separator):
     assert read("t.csv", skip_lines=[1501]).values.shape == (4000, 3)
 
 
+def test_a_wide_file_keeps_odd_names_and_a_column_that_starts_with_gaps():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 600)).round(3)).add_prefix("x")
+    frame.index = [*map("g{}".format, range(20)), "NA", "007", *map("h{}".format, range(18))]
+    frame.iloc[:25, 7] = np.nan
+    frame.to_csv("t.csv")
+    table = read("t.csv", missing="mean")
+    assert_array_equal(table.values, frame)
+    assert table.rows.all_names() == list(frame.index)
+
+
+def test_positions_of_genes_are_left_out_even_as_numbers():
+    about = pd.DataFrame({"Chr": list("12X45678"), "Start": range(8), "Length": 90}, CLEAN.columns)
+    about.join(CLEAN.T).to_csv("t.csv")
+    assert_array_equal(read("t.csv", features_in_rows=True).values, CLEAN)
+
+
 def write_h5ad(path):
     with h5py.File(path, "w") as file:
         matrix, group = sparse.csr_array(CLEAN.to_numpy(np.float32)), file.create_group("X")

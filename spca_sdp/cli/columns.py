@@ -38,9 +38,9 @@ def assign_columns(table: Table, form: Format, notes: list[str]) -> Table:
     for name in () if form.features_in_rows else set(form.aside) - set(rows.about):
         gone.add(place := columns.find([name])[0])
         rows.about[name] = table.cells(place)
-    for i in sorted({*tops, *_annotations(columns, form)} - gone):
+    for i in sorted({*tops, *annotations(columns, form)} - gone):
         top, unnamed = tops.get(i), columns.names is not None and not columns.names[i]
-        if top is None or i in worded or i in _annotations(columns, form):
+        if top is None or i in worded or i in annotations(columns, form):
             what = "holds text" if i in worded else "describes the features (see --keep)"
             notes.append(f"{columns.describe(i)} {what}, and is left out.")
         elif top or not (unnamed or form.features_in_rows):
@@ -63,7 +63,7 @@ def names_rows(columns: Axis, form: Format) -> bool:
     return not name or (form.features_in_rows and IDENTIFIER.fullmatch(name) is not None)
 
 
-def _annotations(columns: Axis, form: Format) -> list[int]:
+def annotations(columns: Axis, form: Format) -> list[int]:
     """Where a gene lies and how long it is. One such name alone could be a sample's."""
     names = columns.names[:12] if form.features_in_rows and columns.names is not None else []
     found = [i for i, name in enumerate(names) if _ANNOTATION.fullmatch(name)]

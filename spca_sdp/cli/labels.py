@@ -54,7 +54,9 @@ def check_columns(table: Table, kept: Container[str], notes: list[str], *, sampl
         if axis.lines is not None and samples:
             subject, out = axis.describe(place), f"--skip-lines {axis.lines[place]}"
         remedy = f"Pass {out} to leave it out, or --keep {name!r} if it is data."
-        remedy += " If it holds names, pass --header." * bool(unnamed and axis.lines is not None)
+        flag = f"--row-names {name!r}" if axis.kind == "column" else "--header"
+        if unnamed and (axis.kind == "column" or axis.lines is not None):
+            remedy += f" If it holds names, pass {flag}."
         if sure:
             raise ValueError(f"{subject} looks like {doubt}. {remedy}")
         notes.append(f"{subject} is used as data, but could be {doubt}. {remedy}")

@@ -9,7 +9,7 @@ from itertools import compress, pairwise, takewhile
 import numpy as np
 
 from spca_sdp.cli.cells import decimal_mark, is_number, is_text, to_number
-from spca_sdp.cli.columns import names_rows
+from spca_sdp.cli.columns import annotations, names_rows
 from spca_sdp.cli.format import Format
 from spca_sdp.cli.table import Axis
 
@@ -76,7 +76,7 @@ class Block:
 
         # These columns stay text, until all their cells can be judged.
         wanted = self.columns.find([*form.drop, *form.aside, form.row_names], strict=False)
-        wanted += [0] * names_rows(self.columns, form)
+        wanted += [0] * names_rows(self.columns, form) + annotations(self.columns, form)
         columns = list(zip(*(row.cells for row in body), strict=True))
         worded = (sum(map(is_number, cells)) <= sum(map(is_text, cells)) for cells in columns)
         self.text = sorted({*wanted, *compress(range(self.width), worded)})

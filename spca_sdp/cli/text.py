@@ -105,7 +105,8 @@ class _Cells:
             by_column = {i: gaps for i in range(block.raw_width) if i not in text}
             self.options |= {"dtype": dict.fromkeys(text, str), "na_values": by_column}
         else:
-            self.options |= {"converters": dict.fromkeys(text, str), "na_values": gaps}
+            # The space keeps text from matching a gap, and is stripped later.
+            self.options |= {"converters": dict.fromkeys(text, "{} ".format), "na_values": gaps}
 
     def add_plain(self, source: Any, first: int, count: int, separators: int, **more: int) -> bool:
         """Let pandas read these lines, unless one of them needs a closer look."""
