@@ -11,6 +11,7 @@ from spca_sdp.covariance.operators import Hits, Operator
 from spca_sdp.covariance.tiles import Tiles
 
 MAX_ENTRIES = 5_000_000
+_FEW_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,14 @@ class LargeEntries:
         threshold = max(part.threshold for part in parts)
         arrays = zip(*((part.rows, part.columns, part.values) for part in parts), strict=True)
         rows, columns, values = map(np.concatenate, arrays)
-        if (surplus := len(values) - limit) > 0:
-            threshold = max(
-                threshold, float(np.partition(np.abs(values), surplus - 1)[surplus - 1])
-            )
-        return cls(-math.inf, rows, columns, values).above(threshold)
+        whole = cls(-math.inf, rows, columns, values)
+        return whole.above(max(threshold, whole.threshold_for(limit)))
+
+    def threshold_for(self, count: int) -> float:
+        """The lowest threshold that leaves at most `count` entries."""
+        if (surplus := len(self.values) - count) <= 0:
+            return self.threshold
+        return float(np.partition(np.abs(self.values), surplus - 1)[surplus - 1])
 
 
 NO_ENTRIES = LargeEntries(math.inf, np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
@@ -61,11 +65,13 @@ def large_entries(
     fast: bool = True,
     limit: int = MAX_ENTRIES,
     only: tuple[Floats, float] | None = None,
+    needed: float = 0.0,
 ) -> LargeEntries:
     """List the entries above `threshold`, which is raised if there are more than `limit`.
 
     With `fast`, the worst-case error of float32 is added to every magnitude. `only` is a size for
-    each feature and a number: pairs whose sizes multiply to no more than that are left out.
+    each feature and a number: pairs whose sizes multiply to no more than that are left out. If
+    only the entries above `needed` are, those below it are listed for as long as they are few.
     """
     parts = [LargeEntries(threshold, NO_ENTRIES.rows, NO_ENTRIES.columns, NO_ENTRIES.values)]
     if operator.envelope.max() ** 2 < threshold:
@@ -95,7 +101,9 @@ def large_entries(
     with closing(tiles.map(search, tiles.above(lambda: only[1] if only else threshold))) as found:
         for part in found:
             parts.append(part)
-            if (count := count + len(part.values)) > 1.5 * limit:
-                parts = [LargeEntries.joined(parts, limit)]
+            most = _FEW_ENTRIES if threshold < needed else limit
+            if (count := count + len(part.values)) > 1.5 * most:
+                whole = LargeEntries.joined(parts, limit)
+                parts = [whole.above(min(whole.threshold_for(most), needed))]
                 threshold, count = parts[0].threshold, len(parts[0].values)
     return LargeEntries.joined(parts, limit)

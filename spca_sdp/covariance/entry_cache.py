@@ -13,7 +13,7 @@ from spca_sdp.covariance.tiles import Tiles
 
 _FORESEEN = 400_000
 _SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
-_SHARED_MARGIN, _PLANNED_MARGIN = 0.85, 0.65  # lower still, to leave room for the deflations
+_SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
 
 
 @dataclass
@@ -60,12 +60,12 @@ class EntryCache:
         if shared.planned is not None:
             source, lowest = shared.planned()
             # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
-            if cost < 0.005 * _area(source, _PLANNED_MARGIN * lowest):
+            if cost < 0.005 * _area(source, _SHARED_MARGIN * lowest):
                 return large_entries(operator, threshold)
-            shared.entries = large_entries(source, _PLANNED_MARGIN * lowest)
+            shared.entries = large_entries(source, _SHARED_MARGIN * lowest)
             shared.operator, shared.planned = source, None
         if shared.operator is operator and threshold >= shared.entries.threshold:
-            return shared.entries
+            return shared.entries.above(threshold)
         if shared.operator is not None:
             moved = _moved(shared.entries, shared.operator, operator, threshold, cost)
             if moved is not None:
@@ -75,9 +75,13 @@ class EntryCache:
                 and threshold * operator.unit > shared.entries.threshold * shared.operator.unit
             ):
                 return large_entries(operator, threshold)
-        shared.entries = large_entries(operator, _SHARED_MARGIN * threshold)
+        # Where variances are even, a pass costs the same at any threshold.
+        lowest = threshold * (
+            0.4 if _area(operator, 0.4 * threshold) < 1.3 * cost else _SHARED_MARGIN
+        )
+        shared.entries = large_entries(operator, lowest, needed=threshold)
         shared.operator = operator
-        return shared.entries
+        return shared.entries.above(threshold)
 
 
 def _area(operator: Operator, threshold: float, sizes: Floats | None = None) -> int:
