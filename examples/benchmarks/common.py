@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from spca_sdp import Covariance, formulate
 
@@ -26,6 +27,12 @@ def read_samples(folder: Path, name: str, prep: str) -> np.ndarray:
     """X, after log2(max(X, 1)) if `prep` asks for it. Scaling is left to the caller."""
     with np.load(folder / f"{name}.npz") as archive:
         return np.log2(np.maximum(archive["X"], 1)) if "log" in prep else archive["X"]
+
+
+def read_counts(folder: Path, name: str) -> Any:
+    """log1p of sparse counts. The cells of pbmc are first scaled to a total of 10,000."""
+    X = sparse.csr_array(sparse.load_npz(folder / f"{name}_counts.npz"), dtype=np.float64)
+    return (sparse.diags_array(1e4 / X.sum(axis=1)) @ X if name == "pbmc" else X).log1p()
 
 
 def read_covariance(folder: Path, name: str, prep: str = "none") -> Covariance:

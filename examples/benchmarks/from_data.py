@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import data_parser, print_table, timed
+from common import data_parser, print_table, read_counts, timed
 from memory import in_fresh_process
 from scipy import sparse
 from scipy.sparse.linalg import svds
@@ -71,15 +71,8 @@ def memory_row(form: str) -> dict[str, Any]:
         return row | {"from_data, s": ours, "/ numpy.cov": ours / peer}
 
 
-def counts(folder: Path, name: str) -> Any:
-    X = sparse.csr_array(sparse.load_npz(folder / f"{name}_counts.npz"), dtype=np.float64)
-    if name == "pbmc":
-        X.data *= np.repeat(1e4 / X.sum(axis=1), np.diff(X.indptr))
-    return X.log1p()
-
-
 def sparse_row(folder: Path, name: str, layout: str) -> dict[str, Any]:
-    X = counts(folder, name).asformat(layout)
+    X = read_counts(folder, name).asformat(layout)
     ours = min(timed(Covariance.from_data, X)[1] for _ in range(5))
     peer = min(timed(svds, X, k=10)[1] for _ in range(3))
     return {"Data": name, "Layout": layout, "from_data, s": ours, "/ svds": ours / peer}
