@@ -3,23 +3,14 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from test_docs import blocks, read
+from test_docs import blocks, read, scratch_folder  # noqa: F401  (a fixture)
 
 from spca_sdp import Covariance, SparsePCA, plots, score_correlations, sparse_components
 from spca_sdp.cli import main
-
-
-@pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
 
 
 @pytest.fixture
