@@ -1,36 +1,35 @@
-"""One file for a component and its certificate, readable without running anyone's code.
+"""One file for a result and its proofs, readable without running anyone's code.
 
-The file is a NumPy .npz archive. Its member `header` is JSON: `format`, `version`,
-`objects` and `result`. Each object is {"type": record name, "fields": {...}}. A value is a JSON
-scalar, a list, {"object": place in `objects`} or {"array": name of another member}. `records.py`
-lists the fields. Version 1 lacks `stop_reason`.
+docs/format.md specifies it.
 """
 
 import json
 import os
-import tempfile
-import zipfile
-import zlib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spca_sdp._budget import StopReason
-from spca_sdp.methods.l1 import L1Component
-from spca_sdp.results import Component, Subspace
-from spca_sdp.storage.records import Writer, decode
+from spca_sdp._files import written_whole
+from spca_sdp.analysis.decomposition import Decomposition
+from spca_sdp.results import Component, Relaxation, Subspace
+from spca_sdp.storage.archive import read_members, write_members
+from spca_sdp.storage.consistency import require_consistent
+from spca_sdp.storage.records import POOLS, Writer, decode, require_keys
 
 FORMAT, VERSION = "spca-sdp", 2
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, EOFError, RecursionError)
 
 
-def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
-    """Write a component or subspace, with its certificate, to one versioned file without pickle.
+def save(
+    component: Component | Subspace | Relaxation | Decomposition, path: str | os.PathLike[str]
+) -> None:
+    """Write any result, with its proofs, to one versioned file without pickle.
 
-    The data is not included: a reader needs it to `verify`. Feature names other than text,
-    numbers and tuples of them are stored as text. An existing file is replaced only once the new
-    one is complete.
+    The file says how the covariance was built, but does not hold the data: a reader needs that to
+    `verify`. Feature names other than text, numbers and tuples of them are stored as text. An
+    existing file is replaced only once the new one is complete, and keeps its permissions. A
+    symbolic link is followed.
 
     Examples
     --------
@@ -41,52 +40,75 @@ def save(component: Component | Subspace, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/component.npz").verify(datasets.pitprops())
     True
     """
-    if type(component) not in (Component, L1Component, Subspace):
-        raise TypeError(f"save takes a Component or a Subspace, got {type(component).__name__}.")
+    if not isinstance(component, Component | Subspace | Relaxation | Decomposition):
+        raise TypeError(
+            "save takes a Component or a Subspace, a Relaxation or a Decomposition, "
+            f"got {type(component).__name__}."
+        )
+    if not (folder := Path(path).parent).is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {folder}.")
     writer = Writer()
-    result = writer.encode(component)
-    header = {"format": FORMAT, "version": VERSION, "result": result, "objects": writer.objects}
-    text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-    target = Path(path)
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {target}: there is no folder {target.parent}.")
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, "draft.npz")
-        np.savez_compressed(draft, header=text, **writer.arrays)
-        draft.replace(target)
+    try:
+        result = writer.encode(component)
+    except ValueError as error:
+        raise ValueError(f"Cannot save to {path}: {error}.") from None
+    header = {"format": FORMAT, "version": VERSION, "written_by": f"spca-sdp {version('spca-sdp')}"}
+    text = json.dumps(header | {"result": result, "objects": writer.objects}).encode()
+    with written_whole(path) as file:
+        write_members(file, {"header": np.frombuffer(text, dtype=np.uint8), **writer.arrays})
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a file written by `save`, in this or any earlier release.
 
     Its bound is only a claim until ``result.verify(cov)`` returns True.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is of a later version, or unpacks to far more than its size.
     """
     with open(path, "rb") as file:
         try:
-            with np.load(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].tobytes())
-                if header["format"] != FORMAT:
-                    raise ValueError("it has another format")
-                if header["version"] <= VERSION:
-                    return _consistent(decode(header, archive))
-        except (*_MALFORMED, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{path} was not written by save, or is damaged: {error}") from error
+            members = read_members(file)
+            header = _header(members.pop("header"))
+            if header["version"] <= VERSION:
+                return _result(header, members)
+        except Exception as error:  # zipfile, zlib, NumPy and json raise a dozen kinds between them
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise ValueError(f"{path} was not written by save, or is damaged: {cause}.") from error
     raise ValueError(
         f"{path} has format version {header['version']}, and this release reads up to "
         f"{VERSION}. Upgrade spca_sdp."
     )
 
 
-def _consistent(result: Any) -> Any:
-    """Refuse a result that contradicts itself, which can be told without the data."""
-    if not isinstance(result, Component | Subspace):
-        raise ValueError("it holds no component")
-    claim, loadings = result.certificate, np.atleast_2d(result.loadings)
-    StopReason(result._short_of)
-    if claim and not (result.upper_bound == claim.bound and claim._problem.covers(result._problem)):
-        raise ValueError("its bound, k or shape differ from its certificate's")
-    if len(result.support) > result.k or not np.linalg.norm(loadings, 2) <= 1 + 1e-6:
-        raise ValueError("its loadings have more than k non-zeros, or a length above 1")
-    if claim is None and result.upper_bound is not None:
-        raise ValueError("it has a bound but no certificate")
+def _header(member: Any) -> Any:
+    try:
+        header = json.loads(member.tobytes(), object_pairs_hook=_without_repeats)
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"its header is not JSON ({error})") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ValueError("it has another format")
+    if type(header.get("version")) is not int or header["version"] < 1:
+        raise ValueError("it has no format version")
+    return header
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Readers differ on which of two values counts."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("its header gives one field twice")
+    return fields
+
+
+def _result(header: dict[str, Any], members: dict[str, Any]) -> Any:
+    current = header["version"] > 1
+    keys = ["format", "version", "result", "objects", *["written_by"] * current]
+    require_keys(header, keys, "its header")
+    found = {(name, array.dtype.name, array.ndim) for name, array in members.items()}
+    if current and found != {(name, name, 1) for name in POOLS}:
+        raise ValueError(f"its members are not the header and one list each of {', '.join(POOLS)}")
+    result = decode(header, members)
+    require_consistent(result)
     return result
