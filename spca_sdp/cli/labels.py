@@ -33,7 +33,7 @@ def check_columns(table: Table, kept: Container[str], notes: list[str], *, sampl
         if name in kept or (samples and i >= 8 and not last):
             continue
         if last and (_SUMMARY.fullmatch(name) or (count > 3 and _sums_the_rest(top, 1e-4))):
-            doubt, sure = "totals or means of the others", samples or _sums_the_rest(top, 1e-2)
+            doubt, sure = "totals or means of the others", samples
         elif samples and _is_no_sample(i, values, names, whole, unnamed):
             doubt = "a label or a code, and not a sample"
         elif samples or not whole[i]:
