@@ -21,6 +21,7 @@ nav:
       - Gallery: gallery.md
   - The mathematics:
       - Guarantees: guarantees.md
+      - File format and checks: format.md
       - Statistical theory: theory.md
   - Performance:
       - Against other tools: peers.md
