@@ -7,15 +7,17 @@ import sys
 from dataclasses import fields, replace
 
 import numpy as np
-from problems import KINDS, best_variance, random_covariance
+from problems import KINDS, best_pair_of_two, best_variance, random_covariance
 
 from spca_sdp import exact_pca, relax, sdp_pca
-from spca_sdp.certificates import Leaf
+from spca_sdp.certificates import Certificate, Leaf
+from spca_sdp.certificates.checker import OrthogonalProof
 from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
 from spca_sdp.covariance import operator_of
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.sample_space import sample_space_bound
+from spca_sdp.relaxation.span import SpanSdp
 from spca_sdp.relaxation.span_bounds import ky_fan_bound, trace_bound
 
 EXTREMES = [0, 5e-324, 1e-300, 1e-160, 1e-119, 1e-17, 1, 1e17, 1e77, 1e119, 1e154, 1e200, 1.7e308]
@@ -42,9 +44,23 @@ def honest_certificates(rng):
             optimum = best_variance(S, k, problem.rank)
             yield from ((cov, bound.certificate(operator), optimum) for bound in bounds if bound)
         yield cov, relax(cov, k, rank=2).certificate, optimum
+        yield from orthogonal_certificates(cov, S, rng)
+
+
+def orthogonal_certificates(cov, S, rng):
+    """For two vectors with two non-zeros each: the SDP's, and a tree on a lowered matrix."""
+    operator, problem = operator_of(cov), Problem.orthogonal(40, [2, 2])
+    sdp = SpanSdp(operator, problem, 0.05, "auto").run()
+    tree = (Leaf(FrobeniusProof(0.0, 0.0)),)
+    lifted = OrthogonalProof(np.arange(40), rng.standard_normal((40, 2)) / 30, (tree,))
+    plain, optimum = sdp.certificate(problem), best_pair_of_two(S)
+    return [(cov, claim, optimum) for claim in (plain, replace(plain, leaves=(Leaf(lifted),)))]
 
 
 def edited(value, rng):
+    if isinstance(value, tuple):  # the trees of an orthogonal proof
+        holders = (Certificate(0.0, 2, 40, tree, 1.0) for tree in value)
+        return tuple(forged(holder, rng).leaves for holder in holders)
     extreme = rng.choice(EXTREMES) * rng.choice([-1, 1])
     factor = rng.choice([extreme, rng.uniform(0, 1), 1 - 10 ** -rng.uniform(1, 9), -1])
     if not isinstance(value, np.ndarray):

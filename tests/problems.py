@@ -31,6 +31,14 @@ def best_variance(S, k, rank=1):
     return values[:, -rank:].sum(axis=1).max()
 
 
+def best_pair_of_two(S):
+    """For two orthonormal vectors with two non-zeros each, which cannot share just one feature."""
+    pairs = np.array(list(itertools.combinations(range(len(S)), 2)))
+    tops = np.linalg.eigvalsh(S[pairs[:, :, None], pairs[:, None, :]])[:, -1]
+    apart = (pairs[:, None, :, None] != pairs[None, :, None, :]).all(axis=(2, 3))
+    return max(np.add.outer(tops, tops)[apart].max(), np.sort(S.diagonal())[-2:].sum())
+
+
 def random_covariance(kind, d, rng):
     n = 3 * d if kind in ("tall", "indefinite") else max(d // 2, 3)
     X = rng.standard_normal((n, d)) + rng.standard_normal((n, 1)) * rng.standard_normal(d) / 2

@@ -1,11 +1,10 @@
 import pickle
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import KINDS, best_variance, random_covariance
+from problems import KINDS, best_pair_of_two, best_variance, random_covariance
 from scipy import sparse
 
 from spca_sdp import (
@@ -29,13 +28,6 @@ COV = datasets.pitprops()
 @pytest.fixture(scope="module")
 def pair():
     return sparse_components(COV, 2, 5, orthogonal=True)
-
-
-def best_pair_of_two(S):
-    """The optimum for ks = (2, 2). Supports that share one feature cannot both use it."""
-    top = {T: np.linalg.eigvalsh(S[np.ix_(T, T)])[-1] for T in combinations(range(len(S)), 2)}
-    apart = max(top[T] + top[U] for T, U in combinations(top, 2) if not set(T) & set(U))
-    return max(apart, np.sort(S.diagonal())[-2:].sum())
 
 
 def assert_sound(result, cov, ks):

@@ -79,3 +79,31 @@ def test_rounding_does_not_wait_for_a_submatrix_that_would_overrun(monkeypatch):
     assert_allclose(result.loadings @ result.loadings.T, np.eye(2), atol=1e-12)
     assert_allclose(result.variances, np.var(X @ result.loadings.T, axis=0, ddof=1))
     assert result.certificate.verify(cov)
+
+
+def plain_bounds(S, k, rank):
+    values = np.linalg.eigvalsh(S)
+    return np.sort(S.diagonal())[-k:].sum() + (k - rank) * max(-values[0], 0), values[-rank:].sum()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("k", "rank"), [(4, 3), (13, 4)])
+def test_the_bound_is_never_above_the_two_plain_ones(kind, k, rank):
+    cov = random_covariance(kind, 14, np.random.default_rng(k))
+    with pytest.warns(ConvergenceWarning):
+        rough = relax(cov, k, rank=rank, tol=1e-12, max_iterations=1)
+    ceiling = min(plain_bounds(cov.to_dense(), k, rank))
+    for result in (sdp_subspace(cov, k, rank=rank), extract_subspace(cov, rough)):
+        assert result.upper_bound <= ceiling + 1e-9 * abs(ceiling)
+        assert result.verify(cov)
+
+
+def test_by_default_the_sdp_gives_way_to_a_better_bound():
+    rng = np.random.default_rng(0)
+    cov = Covariance.from_data(rng.standard_normal((10, 60)) * np.exp(rng.standard_normal(60) / 2))
+    default, solved = sdp_subspace(cov, 10, rank=3), relax(cov, 10, rank=3)
+    assert default.stop_reason == "converged"
+    assert default.upper_bound < 0.9 * solved.lower_bound
+    assert default.verify(cov.to_dense())
+    with pytest.warns(ConvergenceWarning, match="tol=1e-15"):
+        assert not sdp_subspace(cov, 10, rank=3, tol=1e-15, time_limit=0.3).converged

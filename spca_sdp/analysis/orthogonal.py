@@ -20,7 +20,8 @@ from spca_sdp.rounding.orthogonal import Frame, disjoint_frame, improved
 from spca_sdp.search.lifted import lifted_certificate
 
 _GENERATIONS = 2  # of the search for vectors, before the SDP and again after it
-_CLOSE = 0.01  # a gap below this is not worth branching for
+# The gaps that are not worth branching for. On wide data that takes another pass over X'X.
+_CLOSE, _CLOSE_IF_WIDE, _WIDE = 0.01, 0.05, 1000
 _TREE_WORK = 1000
 
 
@@ -69,7 +70,8 @@ def orthogonal_components(
         heavy = sdp.primal.active[largest(sdp.primal.leverage(), 3 * problem.slots)]
         hints = np.concatenate([heavy, *sdp.rivals.favoured])
         frame = improved(operator, ks, frame, hints, _GENERATIONS, rng)
-        if relative_gap(frame.variance, bound := certificate.bound / operator.unit) > _CLOSE:
+        close = _CLOSE if operator.size <= _WIDE else _CLOSE_IF_WIDE
+        if relative_gap(frame.variance, bound := certificate.bound / operator.unit) > close:
             hints = np.append(hints, frame.nearby(operator, 4 * problem.slots))
             lifted = lifted_certificate(operator, problem, frame, hints, bound, _TREE_WORK)
             certificate = lifted if lifted and lifted.bound < certificate.bound else certificate

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from spca_sdp._budget import ExhaustedError, require
+from spca_sdp._budget import ExhaustedError, expired, require
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, Leaf
@@ -22,7 +22,7 @@ from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.rounding.local_search import local_search
 from spca_sdp.rounding.orthogonal import Frame
 from spca_sdp.rounding.shared_support import distinct
-from spca_sdp.search.branch_and_bound import Search
+from spca_sdp.search.branch_and_bound import FrobeniusTree, Search
 from spca_sdp.search.tree import Incumbent
 
 _MAX_POOL, _MAX_K, _MAX_RANK = 400, 50, 10
@@ -62,10 +62,16 @@ def lifted_certificate(
 def _tree(cache: EntryCache, k: int, support: Indices, tol: float, work: float) -> Certificate:
     operator, problem = cache.operator, Problem(cache.operator.size, k)
     fit = local_search(operator, refit(operator, support), k)
+    incumbent = Incumbent(operator, fit, problem, tol)
+    if math.comb(operator.size, k) <= 2 * work:  # the cheap tree is sure to end soon
+        tree = FrobeniusTree(incumbent, cache, 0.0)
+        while not (tree.finished or expired()):
+            tree.step()
+        return tree.certificate()
     cache.margin = 0.8  # the weights of the search fall below the basic rho
     sdp = BasicSdp(cache, replace(problem, relaxed=True), None)
     sdp.start, sdp.rounded = fit, fit.variance
-    search = Search(sdp.run(), Incumbent(operator, fit, problem, tol))
+    search = Search(sdp.run(), incumbent)
     with suppress(ExhaustedError):
         for _ in search.steps():
             if search.work >= work:
