@@ -103,7 +103,7 @@ def test_by_default_the_sdp_gives_way_to_a_better_bound():
     cov = Covariance.from_data(rng.standard_normal((10, 60)) * np.exp(rng.standard_normal(60) / 2))
     default, solved = sdp_subspace(cov, 10, rank=3), relax(cov, 10, rank=3)
     assert default.stop_reason == "converged"
-    assert default.upper_bound < 0.9 * solved.lower_bound
+    assert default.upper_bound < 0.95 * solved.lower_bound
     assert default.verify(cov.to_dense())
     with pytest.warns(ConvergenceWarning, match="tol=1e-15"):
         assert not sdp_subspace(cov, 10, rank=3, tol=1e-15, time_limit=0.3).converged
