@@ -55,6 +55,11 @@ def top_eigenpair(matrix: Floats) -> tuple[float, Floats]:
     return float(values[0]), vectors[:, 0]
 
 
+def top_of_pair(first: float | Floats, link: Floats, second: Floats) -> Floats:
+    """The larger eigenvalue of [[first, link], [link, second]]."""
+    return (first + second) / 2 + np.sqrt(((first - second) / 2) ** 2 + link**2)
+
+
 def largest(scores: Floats, count: int) -> Indices:
     """Indices of the `count` largest scores, largest first; ties go to the lower index."""
     if count <= 0:

@@ -23,6 +23,7 @@ from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total, project, total_variance
 from spca_sdp.analysis.selection import cross_validate
 from spca_sdp.analysis.share import components_for_share
+from spca_sdp.constraints import OPTIONS, Constraints, Features
 from spca_sdp.covariance.covariance import Covariance, correction_of, samples_of
 from spca_sdp.covariance.covariates import Design
 from spca_sdp.covariance.inputs import is_dask, plain_table
@@ -58,6 +59,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     orthogonal : bool
         Choose orthonormal loadings together. It needs a count as `n_components`, and the method
         "sdp". ``k="auto"`` still chooses k from components that are found one at a time.
+    nonnegative, include, exclude, feature_groups
+        As for `sdp_pca`, for every component. With groups `k` counts groups, and its default is at
+        most their number.
     center : bool
         Subtract each feature's mean first.
     scale : bool
@@ -118,6 +122,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         penalty: float | None = None,
         method: Method = "sdp",
         orthogonal: bool = False,
+        nonnegative: bool = False,
+        include: Features = None,
+        exclude: Features = None,
+        feature_groups: Any = None,
         center: bool = True,
         scale: bool = False,
         missing: str = "raise",
@@ -132,6 +140,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.penalty = penalty
         self.method = method
         self.orthogonal = orthogonal
+        self.nonnegative = nonnegative
+        self.include = include
+        self.exclude = exclude
+        self.feature_groups = feature_groups
         self.center = center
         self.scale = scale
         self.missing = missing
@@ -167,7 +179,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         names = getattr(self, "feature_names_in_", None)
         cov = replace(cov, feature_names=None if names is None else tuple(names))
         warn_if_covariance(samples_of(cov))
-        k, options, cv_results = self._checked_k(cov.n_features), self._options(budget), None
+        constraints = Constraints._read(cov, **{name: getattr(self, name) for name in OPTIONS})
+        k, cv_results = self._checked_k(cov.n_features, constraints), None
+        options = self._options(budget) | constraints.options
         wanted: Any = self.n_components
         is_share = isinstance(wanted, Real) and 0 < float(wanted) < 1
         find: Any = components_for_share if is_share else sparse_components
@@ -284,12 +298,16 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         design = None if self._design is None else Design(**self._design)
         return Correction(self.mean_, self.scale_, self._fill, design, self._effects)
 
-    def _checked_k(self, n_features: int) -> Any:
+    def _checked_k(self, n_features: int, constraints: Constraints) -> Any:
         if isinstance(self.k, str) and self.k != "auto":
             raise ValueError(f"k must be a number, a list of numbers or 'auto', got {self.k!r}.")
         if self.k is not None and self.penalty is not None:
             raise ValueError("Give k or penalty, not both.")
-        return default_k(n_features) if self.k is None and self.penalty is None else self.k
+        return (
+            default_k(n_features, constraints)
+            if self.k is None and self.penalty is None
+            else self.k
+        )
 
     def _options(self, budget: Budget) -> dict[str, Any]:
         left = None if self.time_limit is None else max(budget.remaining, 0.0)
@@ -348,4 +366,5 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             components, span = decode(header | {"result": parts}, arrays)
             state["decomposition_"] = Decomposition(components, total, *span)
             state = dict.fromkeys(("span_variance_", "span_bound_", "span_gap_")) | state
-        super().__setstate__({"orthogonal": False} | state)
+        defaults = dict.fromkeys(OPTIONS) | {"orthogonal": False, "nonnegative": False}
+        super().__setstate__(defaults | state)

@@ -23,6 +23,7 @@ from spca_sdp.certificates.answers import (
 )
 from spca_sdp.certificates.certificate import HUGE
 from spca_sdp.certificates.verdict import Verifiable, describe_bound, rounded_up
+from spca_sdp.constraints import UNCONSTRAINED, Constraints
 from spca_sdp.covariance import Covariance, operator_of
 from spca_sdp.covariance.inputs import Names
 from spca_sdp.covariance.operators import Operator
@@ -65,11 +66,12 @@ class _Loadings(_Result):
     upper_bound: float | None = None
     certificate: Certificate | None = None
     feature_names: Names = None
+    constraints: Constraints = UNCONSTRAINED
 
     @property
     def _problem(self) -> Problem:
         rank, size = np.atleast_2d(self.loadings).shape
-        return Problem(size, self.k, rank)
+        return Problem(size, self.k, rank, constraints=self.constraints)
 
     def _require_alone(self, cov: Covariance) -> None:
         operator = operator_of(cov)
@@ -78,7 +80,8 @@ class _Loadings(_Result):
         door.require(self.upper_bound is not None, NO_BOUND)
         self._require(operator)
         if self.converged and not self.loadings.any():
-            require_nothing_left(operator, self.k, door.number(self.upper_bound, -HUGE, HUGE))
+            most = self._problem.l1_limit  # k, or the features of k groups
+            require_nothing_left(operator, most, door.number(self.upper_bound, -HUGE, HUGE))
 
     def _require(self, operator: Operator) -> None:
         raise NotImplementedError
@@ -98,12 +101,14 @@ class Component(_Loadings):
         One loading for each feature, at most `k` of them non-zero. The first loading within a
         relative 1e-6 of the largest magnitude is positive.
     k : int
-        The number of non-zero loadings allowed.
+        The number of non-zero loadings allowed, or of groups if `constraints` has any.
+    constraints : Constraints
+        What else the loadings were asked to satisfy.
     variance : float
         x'Sx.
     upper_bound : float or None
-        No unit vector with at most `k` non-zeros has more variance on this covariance. None
-        where the method proves no bound.
+        No unit vector with this `k` and these `constraints` has more variance on this covariance.
+        None where the method proves no bound.
     converged : bool
         False if the method stopped short of what it was asked for. `stop_reason` says why.
     polished : bool
@@ -180,6 +185,7 @@ class Component(_Loadings):
     def __repr__(self) -> str:
         return (
             f"{type(self).__name__}(k={self.k}, nonzeros={len(self.support)}, "
+            f"{describe_constraints(self.constraints)}"
             f"{describe_variance(self.variance, self.upper_bound)}, converged={self.converged})"
         )
 
@@ -248,10 +254,11 @@ class Relaxation(_Result):
     solver : str
         The engine, "admm" or "scs".
     certificate : Certificate
-        The evidence for `upper_bound`. It also records `k`, `penalty` and `rank`.
+        The evidence for `upper_bound`. It also records `k`, `penalty`, `rank` and `constraints`.
     eigenvalue_bound, rho : float
         The dual solution: for some U with no entry above `rho` in magnitude, the `rank` largest
-        eigenvalues of S + U sum to at most `eigenvalue_bound`.
+        eigenvalues of S + U sum to at most `eigenvalue_bound`. With `nonnegative`, only U's
+        negative entries are limited. Features that no solution may use are left out.
     """
 
     active: Indices
@@ -276,6 +283,7 @@ class Relaxation(_Result):
     def _claims(self) -> list[str]:
         claim = self.certificate
         asked = f"penalty={claim.penalty:.8g}" if claim.k is None else f"k={claim.k:.8g}"
+        asked += f", the constraints ({claim.constraints})" * bool(claim.constraints)
         return [
             f"Z is feasible for the SDP with {asked} and rank={claim.rank}, where its objective is "
             f"{self.lower_bound:.8g}. No feasible Z has more than {rounded_up(self.upper_bound)}."
@@ -307,8 +315,13 @@ class Relaxation(_Result):
     def __repr__(self) -> str:
         return (
             f"Relaxation(lower_bound={self.lower_bound:.6g}, upper_bound={self.upper_bound:.6g}, "
+            f"{describe_constraints(self.certificate.constraints)}"
             f"active={len(self.active)}, solver={self.solver!r}, converged={self.converged})"
         )
+
+
+def describe_constraints(constraints: Constraints) -> str:
+    return f"constraints=({constraints}), " if constraints else ""
 
 
 def describe_variance(variance: float, upper_bound: float | None) -> str:

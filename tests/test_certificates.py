@@ -136,7 +136,9 @@ def test_the_frobenius_bound_holds_at_any_node(kind):
         k, order = int(rng.integers(1, 5)), rng.permutation(14)
         included, excluded, free = np.split(order, np.cumsum(rng.integers([k + 1, 6])))
         proof = FrobeniusProof(rng.uniform(-0.5, 1), rng.choice([0, 0.1, 0.4]))
-        bounds = FrobeniusBound(proof, operator, large_entries(operator, 0.0), k)
+        bounds = FrobeniusBound(
+            proof, operator, large_entries(operator, 0.0), Problem(operator.size, k)
+        )
         supports = [[*included, *rest] for rest in combinations(free, k - len(included))]
         optimum = max(np.linalg.eigvalsh(S[np.ix_(T, T)])[-1] for T in supports)
         assert optimum <= bounds.bound(Problem(14, k), included, excluded)

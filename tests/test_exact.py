@@ -19,6 +19,7 @@ from spca_sdp import (
 from spca_sdp._budget import Budget
 from spca_sdp.covariance import operator_of
 from spca_sdp.covariance.fit import refit
+from spca_sdp.problem import Problem
 from spca_sdp.relaxation.engines import ENGINES, solve_admm
 from spca_sdp.relaxation.engines.weighted import WeightedTask, solve_weighted
 from spca_sdp.relaxation.weighted import root_iterate
@@ -103,7 +104,10 @@ def test_the_weighted_engine_agrees_with_its_cvxpy_model(kind):
     assert best_variance(cov.to_dense(), k) - 1e-6 <= value <= relax(cov, k).upper_bound + 1e-6
 
     operator, start = operator_of(cov), sdp_pca(cov, k)
-    guess, nothing = root_iterate(operator, refit(operator, start.support), k, 0.1), np.zeros(12)
+    guess, nothing = (
+        root_iterate(operator, refit(operator, start.support), Problem(12, k), 0.1, np.zeros(12)),
+        np.zeros(12),
+    )
     task = WeightedTask(nothing > 0, k, nothing, 0.0, value / operator.unit)
     bound = solve_weighted(task, guess)[0].value * operator.unit
     assert value - 1e-6 <= bound <= value * 1.002

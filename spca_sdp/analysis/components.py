@@ -19,13 +19,16 @@ from spca_sdp.analysis.path import listed
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.majorant import NO_FEATURES
+from spca_sdp.constraints import Constraints, Features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.entry_cache import EntryCache, SharedPass
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.covariance.tiles import hold_products
 from spca_sdp.methods.registry import Entry, Method, resolve, run_method
 from spca_sdp.problem import Problem
+from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component
+from spca_sdp.rounding import local_search
 
 _MAX_CHAIN_BYTES = 2**30  # solving together keeps every deflated S at once
 _HELD_FOR_VECTORS, _HELD_FOR_PROOFS = 1000, 3000  # features whose products are kept, if sparse
@@ -39,6 +42,10 @@ def sparse_components(
     method: Method = "sdp",
     polish: bool | None = None,
     orthogonal: bool = False,
+    nonnegative: bool = False,
+    include: Features = None,
+    exclude: Features = None,
+    feature_groups: Any = None,
     **options: Any,
 ) -> Decomposition:
     """Several sparse components, by any method.
@@ -66,6 +73,9 @@ def sparse_components(
         Choose orthonormal loadings together, for the largest sum of their variances. The result
         then has one `span_bound`, in place of a bound for each component. It needs `k` and the
         method "sdp", and takes the options `solver`, `tol`, `time_limit` and `rng`.
+    nonnegative, include, exclude, feature_groups
+        As for `sdp_pca`, for every component. The methods "sdp" and "exact" take them, and a
+        callable is given them by position. `orthogonal` takes only `exclude`.
     **options
         Passed to the method. A `time_limit` is for all the components together. With "sdp" and
         "exact", each gets a vector and a cheap bound first, and then the widest gap is narrowed.
@@ -83,8 +93,16 @@ def sparse_components(
     """
     cov, entry = as_covariance(cov), resolve(method)
     ks, polish = _sparsities(k, n_components, cov.n_features), polishes(method, polish)
-    entry.check(options)
-    if check_flag("orthogonal", orthogonal):
+    constraints = Constraints._read(cov, nonnegative, include, exclude, feature_groups)
+    entry.check(options | constraints.options)
+    orthogonal = check_flag("orthogonal", orthogonal)
+    for each in ks if constraints else []:
+        Problem(cov.n_features, each, ks=tuple(ks) if orthogonal else None).under(constraints)
+    if list(constraints.options) == ["exclude"] and entry.name is not None:
+        options |= {"method": method, "polish": polish, "orthogonal": orthogonal}
+        return _on_kept_features(cov, ks, constraints, options)
+    options |= constraints.options
+    if orthogonal:
         if (
             entry.name != "sdp"
             or not polish
@@ -97,10 +115,11 @@ def sparse_components(
             )
         return orthogonal_components(cov, ks, **options)
     with Repeats(len(ks), "components", options) as shares:
-        if entry.solve and len(ks) * operator_of(cov).deflation_bytes < _MAX_CHAIN_BYTES:
+        fits = len(ks) * operator_of(cov).deflation_bytes < _MAX_CHAIN_BYTES
+        if entry.solve and fits and not constraints:
             chain = _together(cov, ks, entry, shares, {"polish": polish, **options})
         else:
-            chain = _one_by_one(cov, ks, entry, shares, polish)
+            chain = _one_by_one(cov, ks, entry, shares, polish, constraints)
         components, reason = [link.final() for link in chain.links], StopReason.TIME_LIMIT
         found = f"{len(components)} of {len(ks)} components"
         if chain.late:
@@ -108,15 +127,41 @@ def sparse_components(
         elif len(components) < len(ks):
             cause, reason = _why_none_is_left(chain.remaining)
             warn(f"{cause} after {found}. The others have all-zero loadings and variance 0.")
-    components += [_empty(chain.remaining, rest, reason) for rest in ks[len(components) :]]
+    components += [
+        _empty(chain.remaining, rest, reason, constraints) for rest in ks[len(components) :]
+    ]
     return Decomposition(tuple(components), float(cov.diagonal().sum()))
 
 
+def _on_kept_features(
+    cov: Covariance, ks: list[Any], constraints: Constraints, options: dict[str, Any]
+) -> Decomposition:
+    """Deflating and leaving features out commute, so they are left out once, at the start."""
+    part = Restriction(cov, Problem(cov.n_features, None, len(ks)).under(constraints))
+    inner = None if ks[0] is None else [min(k, len(part.kept)) for k in ks]
+    found = sparse_components(part.cov, len(ks), inner, **options)
+    components = (part.component(pc, ks[i], deflated=i > 0) for i, pc in enumerate(found))
+    if (span := found.span_certificate) is not None:
+        span = part.certificate(span, k=min(sum(ks), cov.n_features), ks=tuple(ks))
+    total = float(cov.diagonal().sum())
+    return replace(found, components=tuple(components), total_variance=total, span_certificate=span)
+
+
 def _one_by_one(
-    cov: Covariance, ks: list[Any], entry: Entry, shares: Repeats, polish: bool
+    cov: Covariance,
+    ks: list[Any],
+    entry: Entry,
+    shares: Repeats,
+    polish: bool,
+    constraints: Constraints,
 ) -> Chain:
     def find(remaining: Covariance, place: int) -> Link:
-        found = run_method(entry.function, remaining, ks[place], polish=polish, **next(shares))
+        if constraints and entry.name is None:
+            found = run_method(entry.function, remaining, ks[place], polish=False, **next(shares))
+            found = _held_to(constraints, found, ks[place], remaining)
+            found = local_search.polish(remaining, found) if polish else found
+        else:
+            found = run_method(entry.function, remaining, ks[place], polish=polish, **next(shares))
         return Link(_unit_length(found, remaining))
 
     if entry.name is not None and len(ks) > 2:
@@ -196,20 +241,46 @@ def _sparsities(k: Any, n_components: int, n_features: int) -> list[Any]:
     return ks if len(ks) == count else ks * count
 
 
+def _held_to(
+    constraints: Constraints, found: Component, k: int | None, cov: Covariance
+) -> Component:
+    """A user's method may have ignored the constraints, or proved its bound for others."""
+    constraints._require_kept(found.loadings, cov, "method's loadings")
+    problem = Problem(cov.n_features, max(k or 1, constraints.count(found.support)))
+    certificate = found._evidence_on(cov, problem.under(constraints))
+    bound = certificate.bound if certificate else None
+    return replace(
+        found, k=problem.slots, constraints=constraints, certificate=certificate, upper_bound=bound
+    )
+
+
 def _unit_length(component: Component, cov: Covariance) -> Component:
     """The l1 program can end inside the unit ball, where x'Sx is no direction's variance."""
     length, support = np.linalg.norm(component.loadings), component.support
     if not 0 < length < 1 - 1e-9:
         return component
-    kept = {name: getattr(component, name) for name in ("k", "certificate", "stop_reason")}
+    kept = {
+        name: getattr(component, name)
+        for name in ("k", "constraints", "certificate", "stop_reason")
+    }
     return Component._on_support(cov, support, component.loadings[support] / length, **kept)
 
 
-def _empty(cov: Covariance, k: int | None, reason: StopReason) -> Component:
+def _empty(
+    cov: Covariance, k: int | None, reason: StopReason, constraints: Constraints
+) -> Component:
     """The zero vector, with the bound that the remaining variances prove."""
     k = k or 1
-    certificate = diagonal_certificate(operator_of(cov), Problem(cov.n_features, k))
+    certificate = diagonal_certificate(
+        operator_of(cov), Problem(cov.n_features, k).under(constraints)
+    )
     certificate = replace(certificate, bound=max(certificate.bound, 0.0))  # S may be negative
     return Component._on_support(
-        cov, NO_FEATURES, np.zeros(0), k=k, certificate=certificate, stop_reason=reason
+        cov,
+        NO_FEATURES,
+        np.zeros(0),
+        k=k,
+        constraints=constraints,
+        certificate=certificate,
+        stop_reason=reason,
     )

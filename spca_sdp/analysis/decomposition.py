@@ -20,6 +20,7 @@ from spca_sdp.certificates.answers import (
 )
 from spca_sdp.certificates.certificate import HUGE, MALFORMED, described
 from spca_sdp.certificates.verdict import Verifiable, describe_bound
+from spca_sdp.constraints import Constraints
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.source import Source
 from spca_sdp.problem import Problem
@@ -68,6 +69,11 @@ class Decomposition(Verifiable):
         return relative_gap(self.span_variance, self.span_bound)
 
     @property
+    def constraints(self) -> Constraints:
+        """What the components were asked to satisfy, and so what the bounds are for."""
+        return self[0].constraints
+
+    @property
     def loadings(self) -> Floats:
         """One row for each component."""
         return np.array([component.loadings for component in self])
@@ -106,7 +112,7 @@ class Decomposition(Verifiable):
         spanned = (self.span_variance, self.span_bound, self.span_certificate) != (None,) * 3
         if spanned:
             operator, ks = operator_of(remaining), [component.k for component in self]
-            problem = Problem.orthogonal(operator.size, ks)
+            problem = Problem.orthogonal(operator.size, ks).under(self.constraints)
             require_span(operator, problem, self.loadings, self.span_variance, self.span_bound)
             require_bound(operator, problem, self.span_bound, self.span_certificate)
         names, previous = remaining.feature_names, None
@@ -148,10 +154,15 @@ class Decomposition(Verifiable):
             for name in ("upper_bound", "gap"):
                 table[name] = np.array([getattr(pc, name) for pc in self], dtype=float)
             problems = ["S", "S after PC1", *(f"S after PC1-PC{i}" for i in range(2, len(self)))]
-            table["bound_for"] = problems[: len(self)]
+            table["bound_for"] = [
+                problem + f" ({pc.constraints})" * bool(pc.constraints)
+                for problem, pc in zip(problems, self, strict=False)
+            ]
         else:
             for name in ("span_variance", "span_bound", "span_gap"):
                 table[name] = getattr(self, name)
+            if self.constraints:
+                table["bound_for"] = f"S ({self.constraints})"
         for name in ("polished", "converged"):
             table[name] = [getattr(component, name) for component in self]
         return table

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from spca_sdp._typing import Seed
+from spca_sdp.constraints import UNCONSTRAINED, Constraints
 from spca_sdp.covariance import CovarianceLike, as_covariance
 from spca_sdp.methods.sdp import sdp_components
 
@@ -85,12 +86,12 @@ def sparsity_path(
     return table
 
 
-def default_k(n_features: int) -> int:
-    return min(10, n_features)
+def default_k(n_features: int, constraints: Constraints = UNCONSTRAINED) -> int:
+    return constraints.nearest_k(min(10, n_features))
 
 
-def default_ks(n_features: int) -> list[int]:
-    return sorted({min(k, n_features) for k in _DEFAULT_KS})
+def default_ks(n_features: int, constraints: Constraints = UNCONSTRAINED) -> list[int]:
+    return sorted({constraints.nearest_k(min(k, n_features)) for k in _DEFAULT_KS})
 
 
 def listed(name: str, values: Any) -> list[Any]:

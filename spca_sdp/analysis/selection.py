@@ -19,6 +19,7 @@ from spca_sdp.analysis.diagnostics import indefinite_message, outlier_message
 from spca_sdp.analysis.path import default_ks, listed, sparsity_path
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total
+from spca_sdp.constraints import OPTIONS, Constraints
 from spca_sdp.covariance.covariance import Covariance, correction_of, recipe_of, samples_of
 from spca_sdp.covariance.recipe import Recipe
 from spca_sdp.covariance.samples import Samples
@@ -128,7 +129,11 @@ def cross_validate(
 ) -> tuple[CrossValidation, list[Floats]]:
     """`choose_k` for the data of `whole`, and the loadings of each fold at the k chosen."""
     samples, n_features = _resamplable(whole), whole.n_features
-    candidates = default_ks(n_features) if k is None else listed("k", k)
+    constraints = Constraints._read(whole, **{name: options.pop(name, None) for name in OPTIONS})
+    options |= constraints.options  # by position, since a fold has no names
+    candidates = default_ks(n_features, constraints) if k is None else listed("k", k)
+    if k is None and constraints.groups:  # one group is a real choice, as one feature is not
+        candidates = [constraints.nearest_k(1), *candidates]
     ks = sorted({check_k(value, n_features) for value in candidates})
     splits = _splits(cv, samples, groups, np.random.default_rng(rng))
 
@@ -154,7 +159,7 @@ def cross_validate(
     tie = 1e-9 * means.max()
     best = int(np.argmax(means >= means.max() - tie))
     chosen = ks[np.argmax(means >= means[best] - errors[best] - tie)]
-    if k is None and chosen == ks[-1] < n_features:
+    if k is None and chosen == ks[-1] < constraints.nearest_k(n_features):
         warn(
             f"Cross-validation chose k={chosen}, the largest tried. The component may not be "
             "sparse: give choose_k larger candidates."
@@ -319,7 +324,7 @@ def _fit_each(
     expired: Callable[[], bool],
 ) -> list[Floats]:
     """The loadings for each k, or for the first few if the time runs out."""
-    if resolve(method).name == "sdp" and n_components == 1:
+    if resolve(method).name == "sdp" and n_components == 1 and options.keys().isdisjoint(OPTIONS):
         path = sparsity_path(cov, ks, polish=polishes(method, polish), **options)
         return [component.loadings[None] for component in path["component"]]
     fits = []

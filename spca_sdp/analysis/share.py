@@ -24,7 +24,8 @@ def components_for_share(cov: Covariance, share: float, k: Any, **options: Any) 
     if np.ndim(k) > 0:
         raise ValueError("With a share as n_components, k must be one number for all components.")
     budget, total = Budget(options.get("time_limit")), float(cov.diagonal().sum())
-    most, target = min(MAX_COMPONENTS, cov.n_features), share * total
+    left = cov.n_features - len(options.get("exclude", ()))
+    most, target = min(MAX_COMPONENTS, left), share * total
     found: list[Component] = []
     remaining, count, explained, cause = cov, 1, 0.0, ""
     notices: dict[Any, Any] = {}

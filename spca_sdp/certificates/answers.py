@@ -16,7 +16,7 @@ from spca_sdp.problem import Problem
 
 NO_BOUND = "it has no bound with a certificate"
 _INFEASIBLE = (
-    "the loadings are not of unit length and orthogonal, or use features that they may not"
+    "the loadings are not of unit length and orthogonal, or use features or signs that they may not"
 )
 _ABOVE_BOUND = "the variance is above the bound"
 
@@ -66,12 +66,17 @@ def require_solution(operator: Operator, problem: Problem, Z: tuple[Any, ...], v
     active = door.indices(Z[0], operator.size)
     F, g = door.array(Z[1], (len(active), None)), door.array(Z[2], active.shape, 0)
     trace, top = np.sum(F**2) + g.sum(), (np.linalg.norm(F, 2) ** 2 if F.size else 0.0) + g.max()
-    if F.shape[1] == 1:
-        norm = np.abs(F).sum() ** 2 + g.sum()
-    else:
-        pieces = chunks(np.arange(len(F)), len(F))
-        norm = sum(np.abs(F[rows] @ F.T).sum() for rows in pieces) + g.sum()
-    within = problem.k is None or norm <= problem.l1_limit * (1 + 1e-9)
+    kept, inner = problem.kept(), problem.reduced()
+    held = np.isin(active, kept[inner.held])
+    sums, lowest = _sums_and_lowest(F, g, np.array([held, ~held], dtype=float))
+    norm = sums.sum()
+    within = problem.k is None or norm <= inner.l1_limit * (1 + 1e-9)
+    if inner.constraints.include:
+        unused = np.diag([len(inner.held), inner.spare]) - sums
+        within &= np.linalg.eigvalsh(unused)[0] >= -1e-9 * inner.l1_limit
+    within &= np.isin(active, kept).all() and (
+        lowest >= -1e-12 or not inner.constraints.nonnegative
+    )
     fantope = abs(trace - problem.rank) <= 1e-9 * problem.rank and top <= 1 + 1e-9
     require(problem.relaxed and within and fantope, "Z is not feasible for the SDP")
     explained = operator.variance(active, F) + g @ operator.diagonal[active]
@@ -80,6 +85,18 @@ def require_solution(operator: Operator, problem: Problem, Z: tuple[Any, ...], v
     noise = 8 * (np.sum((np.sqrt(rounding) @ np.abs(F)) ** 2) + g @ rounding)
     slack, stated = 1e-9 * (abs(explained) + charged) + noise, door.number(value, -HUGE, HUGE)
     _require_variance(explained - charged, stated / operator.unit, slack, operator, "objective")
+
+
+def _sums_and_lowest(F: Floats, g: Floats, kinds: Floats) -> tuple[Floats, float]:
+    """Of |Z| within and between two kinds of feature; and Z's lowest entry, if that is negative."""
+    sums, lowest = np.diag(kinds @ g), 0.0
+    if F.shape[1] == 1:
+        lengths = kinds @ np.abs(F)
+        return sums + lengths @ lengths.T, float(F.min() * F.max())
+    for rows in chunks(np.arange(len(F)), len(F)):
+        part = F[rows] @ F.T
+        sums, lowest = sums + kinds[:, rows] @ np.abs(part) @ kinds.T, min(lowest, part.min())
+    return sums, lowest
 
 
 def _require_variance(
@@ -102,7 +119,7 @@ def require_names(stated: Names, actual: Names) -> None:
         require(moved is None, f"the feature {moved!r} stands at another position in the data")
 
 
-def require_nothing_left(operator: Operator, k: int, bound: float) -> None:
+def require_nothing_left(operator: Operator, k: float, bound: float) -> None:
     """The bound is at the level of rounding."""
     noise = 256 * k * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
     require(bound / operator.unit <= noise + 1e-200, "the loadings are zero, but variance is left")

@@ -15,9 +15,11 @@ from spca_sdp.certificates.checker import (
     in_units_of_s,
     proved_bound,
     proved_majorant,
+    reduced,
 )
 from spca_sdp.certificates.leaves import Leaf, Leaves
 from spca_sdp.certificates.proofs import DiagonalProof
+from spca_sdp.constraints import UNCONSTRAINED, Constraints
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
@@ -46,6 +48,9 @@ class Certificate:
     rank : int
     ks : tuple of int or None
         If given, the claim is only about vectors that have at most this many non-zeros each.
+    constraints : Constraints
+        The claim is only about vectors that satisfy these. With groups, `k` counts groups, and so
+        do the paths. Proofs and paths number only the features that a solution may use.
     """
 
     bound: float
@@ -57,6 +62,7 @@ class Certificate:
     penalty: float | None = None
     rank: int = 1
     ks: tuple[int, ...] | None = None
+    constraints: Constraints = UNCONSTRAINED
 
     @classmethod
     def _of(
@@ -72,7 +78,8 @@ class Certificate:
 
     @property
     def _problem(self) -> Problem:
-        return Problem(self.n_features, self.k, self.rank, self.penalty, self.relaxed, self.ks)
+        counts = (self.n_features, self.k, self.rank, self.penalty, self.relaxed, self.ks)
+        return Problem(*counts, self.constraints)
 
     def verify(self, cov: CovarianceLike) -> bool:
         """Recompute the bound from `cov` in float64, and say whether the claim follows.
@@ -104,7 +111,7 @@ def described(otherwise: str = "", *, within: str = "") -> Iterator[None]:
         raise door.InvalidProofError(within + otherwise) from None
 
 
-def fault_of(check: Callable[[], None]) -> str | None:
+def fault_of(check: Callable[[], object]) -> str | None:
     """Why a check of untrusted numbers fails, if it does: an overflow or a NaN is enough."""
     try:
         with np.errstate(all="raise", under="ignore"), Budget(None, "verify"), described(MALFORMED):
@@ -116,6 +123,7 @@ def fault_of(check: Callable[[], None]) -> str | None:
 
 def diagonal_certificate(operator: Operator, problem: Problem) -> Certificate:
     """The bound that costs nothing: the sum of the k largest variances."""
-    majorant = proved_majorant(DiagonalProof(), operator, problem)
+    operator, inner = reduced(operator, problem)
+    majorant = proved_majorant(DiagonalProof(), operator, inner)
     assert majorant is not None
-    return Certificate._of(operator, problem, majorant.bound(problem), [Leaf(DiagonalProof())])
+    return Certificate._of(operator, problem, majorant.bound(inner), [Leaf(DiagonalProof())])

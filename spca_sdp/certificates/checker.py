@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +11,17 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import InvalidProofError, require
 from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.groups import MAX_GROUPS, GroupNorms, GroupProof
 from spca_sdp.certificates.leaves import Leaf, Leaves  # old pickles look here for Leaf
 from spca_sdp.certificates.majorant import Established, Majorant, SupportBound, sum_rounded_up
 from spca_sdp.certificates.proofs import DiagonalProof, Proof, SpectralProof
 from spca_sdp.certificates.spans import MAX_FACTOR_ENTRIES, KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
+from spca_sdp.constraints import Constraints
 from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
 from spca_sdp.covariance.lowered import LoweredOperator
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.positive import relevant_part
 from spca_sdp.problem import Problem
 
 
@@ -76,6 +79,26 @@ PROOFS = (
 
 def admitted_problem(claim: Problem, size: int) -> Problem:
     """The claim in plain numbers, if it is a problem on `size` features that has a solution."""
+    constraints = admitted_constraints(claim.constraints, size)
+    problem = replace(_admitted_counts(claim, size), constraints=constraints)
+    require(problem.conflict() is None, "the constraints cannot be met")
+    return problem
+
+
+def admitted_constraints(claim: Constraints, size: int) -> Constraints:
+    def numbers(values: Any) -> tuple[int, ...]:
+        require(type(values) is tuple and len(values) <= size)
+        return tuple(door.whole(value, 0, size - 1) for value in values)
+
+    require(type(claim) is Constraints and type(claim.nonnegative) is bool)
+    include, exclude = numbers(claim.include), numbers(claim.exclude)
+    require(len({*include, *exclude}) == len(include) + len(exclude))
+    groups = None if claim.groups is None else numbers(claim.groups)
+    require(groups is None or (len(groups) == size and len(set(groups)) == max(groups) + 1))
+    return Constraints(claim.nonnegative, include, exclude, groups)
+
+
+def _admitted_counts(claim: Problem, size: int) -> Problem:
     require(
         type(claim.relaxed) in (bool, np.bool_) and (claim.k is None) != (claim.penalty is None)
     )
@@ -91,26 +114,60 @@ def admitted_problem(claim: Problem, size: int) -> Problem:
 
 def proved_bound(operator: Operator, problem: Problem, leaves: Any, unit: float) -> float:
     """The largest bound over the leaves, whose proofs are about S / `unit`, in the units of S."""
-    tree = Leaves.admitted(leaves, operator.size)
-    require(set(map(type, tree.proofs)) <= set(PROOFS) and (len(tree) == 1 or not problem.relaxed))
+    operator, problem = reduced(operator, problem)
     ratio = door.number(unit / operator.unit, 1e-30, 1e30)
-    problem = problem.in_unit(operator.unit)
+    problem, grouped = problem.in_unit(operator.unit), problem.constraints.groups is not None
+    n_slots = problem.on_groups().n_features if grouped else operator.size
+    tree = Leaves.admitted(leaves, n_slots)
+    require(len(tree) == 1 or not problem.relaxed)
 
-    threshold = min(p.admitted(operator.size, ratio).threshold(operator.size) for p in tree.proofs)
-    # Twice the solver's limit, so that rounding at the threshold cannot tip the count over it.
-    entries = large_entries(operator, threshold, fast=False, limit=2 * MAX_ENTRIES)
+    proofs: tuple[Any, ...] = tree.proofs
+    direct = [proof for proof in proofs if type(proof) is not GroupProof]
+    on_features = on_groups = _Setting(operator, problem, direct, ratio)
+    if inner := [proof.proof for proof in proofs if type(proof) is GroupProof]:
+        require(grouped and not problem.relaxed and n_slots <= MAX_GROUPS)
+        norms = GroupNorms(operator, problem.constraints)
+        on_groups = _Setting(norms, problem.on_groups(), inner, ratio)
     uses, bounds = np.bincount(-1 - tree.nodes[tree.nodes < 0]), []
     established: dict[int, Established] = {}  # each is as large as a vector, so few are kept
     for place, path in tree.walk():
+        proof = proofs[place]
+        setting, proof = (
+            (on_groups, proof.proof) if type(proof) is GroupProof else (on_features, proof)
+        )
         if place not in established:
-            proof = tree.proofs[place].admitted(operator.size, ratio)
-            established[place] = proof.check(operator, entries, problem)
-        bounds.append(established[place].bound(problem, *split_path(path.items())))
+            established[place] = setting.check(proof)
+        bounds.append(established[place].bound(setting.problem, *split_path(path.items())))
         uses[place] -= 1
         if not uses[place]:
             del established[place]
     require(all(bound < math.inf for bound in bounds))
     return in_units_of_s(max(bounds), operator)
+
+
+def reduced(operator: Operator, problem: Problem) -> tuple[Operator, Problem]:
+    """The matrix and the problem that proofs are about."""
+    if problem.constraints and len(kept := problem.kept()) < operator.size:
+        operator = operator.take(kept)
+    return operator, problem.reduced()
+
+
+class _Setting:
+    """A matrix, a problem on it, and the entries that these proofs need listed."""
+
+    def __init__(
+        self, operator: Operator, problem: Problem, proofs: list[Any], ratio: float
+    ) -> None:
+        require(set(map(type, proofs)) <= set(PROOFS))
+        self._operator, self.problem, self._ratio, size = operator, problem, ratio, operator.size
+        threshold = min((p.admitted(size, ratio).threshold(size) for p in proofs), default=math.inf)
+        listed = relevant_part(operator, problem.constraints.nonnegative)
+        # Twice the solver's limit, so that rounding at the threshold cannot tip the count over it.
+        self._entries = large_entries(listed, threshold, fast=False, limit=2 * MAX_ENTRIES)
+
+    def check(self, proof: Proof) -> Established:
+        admitted = proof.admitted(self._operator.size, self._ratio)
+        return admitted.check(self._operator, self._entries, self.problem)
 
 
 def in_units_of_s(bound: float, operator: Operator) -> float:

@@ -14,8 +14,10 @@ import numpy as np
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.certificates import door
+from spca_sdp.certificates.majorant import with_forced
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.positive import relevant_part
 from spca_sdp.problem import Problem
 
 MAX_FROBENIUS_K = 50
@@ -38,7 +40,8 @@ class FrobeniusProof:
         self, operator: Operator, entries: LargeEntries, problem: Problem
     ) -> "FrobeniusBound":
         door.require(not problem.relaxed and problem.rank == 1)
-        return FrobeniusBound(self, operator, entries, problem.slots)
+        door.require(problem.constraints.groups is None)
+        return FrobeniusBound(self, operator, entries, problem)
 
 
 class FrobeniusBound:
@@ -52,9 +55,10 @@ class FrobeniusBound:
         proof: FrobeniusProof,
         operator: Operator,
         entries: LargeEntries,
-        k: int,
+        problem: Problem,
         padding: float = 1.0,
     ) -> None:
+        k, operator = problem.slots, relevant_part(operator, problem.constraints.nonnegative)
         door.require(entries.threshold <= proof.rho and k <= MAX_FROBENIUS_K)
         self._shift, self._k, self._padding = proof.shift, k, padding
         self._rounding = k * float(operator.rounding.max())
@@ -72,7 +76,7 @@ class FrobeniusBound:
 
     def bound(self, problem: Problem, included: Indices, excluded: Indices) -> float:
         door.require(problem.slots == self._k)
-        return self.bound_and_feature(included, excluded)[0]
+        return self.bound_and_feature(with_forced(included, problem), excluded)[0]
 
     def bound_and_feature(self, included: Indices, excluded: Indices) -> tuple[float, int]:
         """The bound, and the undecided feature that adds most to it (-1 if none can be added)."""

@@ -9,6 +9,7 @@ import numpy as np
 from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.door import require
+from spca_sdp.constraints import Constraints
 from spca_sdp.problem import Problem
 
 NO_FEATURES: Indices = np.zeros(0, dtype=np.intp)
@@ -18,7 +19,7 @@ class Established(Protocol):
     """What a proof has been found to show."""
 
     def bound(self, problem: Problem, included: Indices, excluded: Indices) -> float:
-        """For the supports with all of `included` and none of `excluded`. It may be infinite."""
+        """For the supports with every `included` slot and no `excluded` one. Perhaps infinite."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Majorant:
     def bound(
         self, problem: Problem, included: Indices = NO_FEATURES, excluded: Indices = NO_FEATURES
     ) -> float:
+        if problem.relaxed and problem.constraints.include:
+            held, rest = self.weights[problem.held], np.delete(self.weights, problem.held)
+            price = float(held.max() * len(held) + rest.max() * problem.spare)
+            return sum_rounded_up(self.eigenvalue_sum(), price)
         if problem.relaxed:
             rho, norm = float(self.weights.max()), problem.l1_limit
             if problem.penalty is not None:
@@ -47,9 +52,12 @@ class Majorant:
                 rho -= problem.penalty
                 norm = len(self.weights) * math.sqrt(problem.rank) if rho > 0 else problem.rank
             return sum_rounded_up(self.eigenvalue_sum(problem.rank), rho * norm)
-        price = heaviest(self.weights, problem.slots, included, excluded) * math.sqrt(problem.rank)
+        price = heaviest(self.weights, problem, included, excluded) * math.sqrt(problem.rank)
         if problem.ks is not None:
-            each = (heaviest(self.weights, k, NO_FEATURES, excluded) for k in problem.ks)
+            each = (
+                heaviest(self.weights, Problem(problem.n_features, k), NO_FEATURES, excluded)
+                for k in problem.ks
+            )
             price = min(price, math.fsum(each))
         return sum_rounded_up(self.eigenvalue_sum(problem.rank), price)
 
@@ -69,14 +77,27 @@ class SupportBound:
     ) -> float:
         require(not problem.relaxed and self.problem.covers(problem))
         require(np.all(self.weights >= 0))
-        price = heaviest(self.weights, problem.slots, included, excluded)
+        price = heaviest(self.weights, problem, included, excluded)
         return sum_rounded_up(self.constant, price)
 
 
-def heaviest(weights: Floats, slots: int, included: Indices, excluded: Indices) -> float:
-    """The most that a support of this size can weigh."""
+def slot_weights(weights: Floats, constraints: Constraints) -> Floats:
+    """Non-negative weights summed over each group, and rounded up."""
+    if constraints.groups is None:
+        return weights
+    return constraints.totals(weights) * (1 + 2 * len(weights) * EPS)
+
+
+def with_forced(included: Indices, problem: Problem) -> Indices:
+    constraints = problem.constraints
+    return np.union1d(included, constraints.forced) if constraints.include else included
+
+
+def heaviest(weights: Floats, problem: Problem, included: Indices, excluded: Indices) -> float:
+    """The most that a support can weigh, given some slots that it has and some that it has not."""
+    weights, included = slot_weights(weights, problem.constraints), with_forced(included, problem)
     free = np.delete(weights, np.concatenate([included, excluded]))
-    count = min(slots - len(included), len(free))
+    count = min(problem.slots - len(included), len(free))
     largest = np.partition(free, -count)[-count:] if count > 0 else free[:0]
     return math.fsum(weights[included]) + math.fsum(largest)
 

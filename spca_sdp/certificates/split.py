@@ -16,6 +16,7 @@ from spca_sdp.certificates.majorant import NO_FEATURES, Majorant
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, psd_slack
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.positive import relevant_part
 from spca_sdp.problem import Problem
 
 
@@ -30,6 +31,9 @@ class SplitProof:
 
     The outside part is bounded by a diagonal matrix: Gershgorin's, after scaling the features
     `scaled` by `scaling`. Only entries between two features of `signed` are kept as they are.
+
+    For non-negative vectors M may lie any distance above S, and what follows from the data follows
+    from its positive part.
     """
 
     level: float
@@ -80,6 +84,9 @@ class SplitProof:
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         require(entries.threshold <= self.threshold(operator.size))
+        nonnegative = problem.constraints.nonnegative
+        overshoot = self._overshoot(operator, nonnegative)
+        operator = relevant_part(operator, nonnegative)
         outside, entries = self.outside(operator.size), entries.above(self.threshold(operator.size))
         clearance = self.level - self.outside_diagonal(operator, entries)
         require(np.all(clearance[outside] > 0))
@@ -99,7 +106,7 @@ class SplitProof:
         weights[self.active] = self.weights
         # sqrt(a b) + sqrt(c d) <= sqrt((a + c) (b + d)), so errors in entries add to the weights.
         thresholding = 4 * EPS * operator.envelope**2
-        weights += self._overshoot(operator) + operator.rounding + thresholding
+        weights += overshoot + operator.rounding + thresholding
         return Majorant(self.level + slack, weights * (1 + 16 * EPS), trace + slack * (trace > 0))
 
     def outside_edges(self, size: int, entries: LargeEntries) -> tuple[Indices, Indices, Floats]:
@@ -170,13 +177,15 @@ class SplitProof:
         np.fill_diagonal(block, clearance[self.signed])
         return block
 
-    def _overshoot(self, operator: Operator) -> float:
+    def _overshoot(self, operator: Operator, nonnegative: bool) -> float:
         """By how much the listed entries of M lie further from S than their weights allow."""
-        roots = np.sqrt(self.weights)
-        distance = np.abs(self.block - operator.principal(self.active))
+        roots, measure = np.sqrt(self.weights), np.negative if nonnegative else np.abs
+        distance = measure(self.block - operator.principal(self.active))
         overshoot = np.max(distance - np.outer(roots, roots), initial=0.0)
         for part in chunks(np.arange(len(self.cross_rows)), len(roots)):
             _budget.require()
-            distance = np.abs(self.cross[part] - operator.block(self.cross_rows[part], self.active))
+            distance = measure(
+                self.cross[part] - operator.block(self.cross_rows[part], self.active)
+            )
             overshoot = np.max(distance - np.sqrt(self.rho) * roots, initial=overshoot)
         return float(overshoot)

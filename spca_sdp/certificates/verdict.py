@@ -57,7 +57,11 @@ class Verifiable:
 
 def feasible_set(problem: Problem) -> str:
     """It completes "No ... has more variance"."""
+    constraints = problem.constraints
     count = f"of the {problem.n_features} features"
+    if constraints.groups:
+        count = f"of the {max(constraints.groups) + 1} groups"
+    count += f" that keeps the constraints ({constraints})" * bool(constraints)
     if problem.ks is not None:
         each = ", ".join(map(str, problem.ks))
         return f"set of {problem.rank} orthonormal vectors on at most {each} {count}"

@@ -39,6 +39,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-n", "--components", type=_count, metavar="N", help="how many (default: one for each k)")
     add("--method", choices=list(METHODS), default="sdp", metavar="NAME", help=_METHODS_HELP)
     add("--time-limit", type=float, metavar="SECONDS", help="stop solving; the bounds still hold")
+    add = fit.add_argument_group(
+        "constraints (a FEATURE is a name, or a number from 1)"
+    ).add_argument
+    features: dict[str, Any] = {"action": "append", "default": [], "metavar": "FEATURE,..."}
+    add("--nonnegative", action="store_true", help="allow no negative loading")
+    add("--include", **features, help="these take one of the k places each; may be repeated")
+    add("--exclude", **features, help="these get no loading; may be repeated")
+    add("--feature-groups", metavar="GROUPS", help=_GROUPS_HELP)
     add = fit.add_argument_group("results (a TABLE is .csv, .tsv or .xlsx)").add_argument
     add("-o", "--output", type=Path, metavar="TABLE", help="write the loadings of every feature")
     add("--scores", type=Path, metavar="TABLE", help="write the scores of every sample")
@@ -79,6 +87,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 _METHODS_HELP = f"{', '.join(METHODS)} (default: sdp)"
+_GROUPS_HELP = "k then counts groups: a,a,b,... or a file with a feature and its group on each line"
 _FILE_HELP = "delimited text, .xlsx, .parquet, .npy, .npz, .mtx, .h5ad or a 10x folder"
 _NEED_SAMPLES = (
     *("--no-center", "--missing", "--missing-code", "--weights", "--covariate", "--batch"),

@@ -15,6 +15,7 @@ from spca_sdp.analysis.path import default_k
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import training_scores
 from spca_sdp.analysis.selection import cross_validate
+from spca_sdp.cli.constraints import read_constraints
 from spca_sdp.cli.figures import draw, draw_loadings
 from spca_sdp.cli.output import comparison_text, components_text
 from spca_sdp.cli.source import Source, read_covariance
@@ -40,7 +41,9 @@ def run_fit(arguments: Namespace) -> None:
 
     source = read_covariance(arguments)
     cov = source.cov
-    k = arguments.k or default_k(cov.n_features)
+    constraints = read_constraints(arguments, cov)
+    options |= constraints.options
+    k = arguments.k or default_k(cov.n_features, constraints)
     with Repeats(2 if k == "auto" else 1, "stages", options) as shares:
         if k == "auto":
             folds = min(5, cov.data.shape[0])

@@ -35,8 +35,13 @@ def components_text(result: Decomposition) -> str:
         if component.upper_bound is None:
             lines.append("This method proves no bound.")
         else:
-            claim = f"No {row.k}-sparse vector explains more than {_rounded_up(row.upper_bound)}"
-            problem = row.bound_for.removeprefix("S")
+            constraints, kind = component.constraints, f"{row.k}-sparse vector"
+            if constraints.groups:
+                kind = f"vector on {counted(row.k, 'group')}"
+            if constraints:
+                kind += f" that keeps the constraints ({constraints})"
+            claim = f"No {kind} explains more than {_rounded_up(row.upper_bound)}"
+            problem = row.bound_for.removeprefix("S").removesuffix(f" ({constraints})")
             stopped = "" if row.converged else " (stopped early)"
             lines.append(f"{claim}{problem}: gap {row.gap:.2%}{stopped}")
         loadings = component.to_series().iloc[component.support]

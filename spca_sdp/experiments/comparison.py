@@ -9,6 +9,7 @@ import pandas as pd
 from spca_sdp._checks import check_k
 from spca_sdp._directions import read_truth
 from spca_sdp._typing import Floats
+from spca_sdp.constraints import UNCONSTRAINED
 from spca_sdp.covariance import CovarianceLike, as_covariance
 from spca_sdp.experiments.attempts import Attempt, Methods, attempt, labelled_methods
 from spca_sdp.experiments.outcomes import built_in_scores
@@ -72,15 +73,20 @@ def compare(
 
 
 def _gap(own: Attempt, attempts: list[Attempt], k: int) -> float:
-    """A bound for a larger k holds for this one too, but only for as many directions."""
-    if own.result is None or own.nonzeros > k:
+    """A bound for a larger k holds for this one too, but only for as many directions, and under
+    constraints that are no looser.
+    """
+    if own.result is None:
         return math.nan
-    rank, size = np.atleast_2d(own.result.loadings).shape
+    rows = np.atleast_2d(own.result.loadings)
+    (rank, size), constraints = rows.shape, getattr(own.result, "constraints", UNCONSTRAINED)
+    if (constraints.count(np.flatnonzero(rows.any(axis=0))) if constraints else own.nonzeros) > k:
+        return math.nan
     bounds = [
         other.upper_bound
         for other in attempts
         if isinstance(other.result, Component | Subspace) and not math.isnan(other.upper_bound)
-        if other.result._problem.covers(Problem(size, k, rank))
+        if other.result._problem.covers(Problem(size, k, rank, constraints=constraints))
     ]
     return relative_gap(own.variance, min(bounds)) if bounds else math.nan
 

@@ -10,29 +10,40 @@ from numpy.typing import ArrayLike
 
 from spca_sdp._budget import CONVERGED, OUT_OF_TIME, WORK, Budget, Stop, overtime
 from spca_sdp._checks import check_k, check_number
+from spca_sdp._linalg import with_standard_sign
 from spca_sdp._threads import blas_threads
-from spca_sdp._typing import Indices
+from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.constraints import UNCONSTRAINED, Constraints, Features
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.inputs import read_loadings
+from spca_sdp.methods.grouped import GroupSearch
 from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.sample_space import LARGE_K
 from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE
+from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component
-from spca_sdp.rounding.local_search import local_search
+from spca_sdp.rounding.local_search import improved_from, local_search
 from spca_sdp.rounding.shared_support import restarted
 from spca_sdp.search.branch_and_bound import Search
-from spca_sdp.search.tree import Incumbent
+from spca_sdp.search.incumbent import Incumbent
 
 _STARTS = 50
-_SMALLEST_TOL = 1e-9  # the margins for rounding leave about this much
 
 
 def exact_pca(
-    cov: CovarianceLike, k: int, *, tol: float = 1e-3, time_limit: float | None = 60
+    cov: CovarianceLike,
+    k: int,
+    *,
+    nonnegative: bool = False,
+    include: Features = None,
+    exclude: Features = None,
+    feature_groups: Any = None,
+    tol: float = 1e-3,
+    time_limit: float | None = 60,
 ) -> Component:
     """Maximise x'Sx over unit vectors with at most `k` non-zeros, by branch and bound.
 
@@ -42,6 +53,8 @@ def exact_pca(
     ----------
     cov : Covariance, or a square array or DataFrame
     k : int
+    nonnegative, include, exclude, feature_groups
+        As for `sdp_pca`.
     tol : float
         The gap to reach, below 1. Anything under 1e-9 is taken as 1e-9.
     time_limit : float or None
@@ -61,11 +74,21 @@ def exact_pca(
     """
     with Budget(time_limit, "exact_pca"), blas_threads(serial=True):
         cov = as_covariance(cov)
-        return _best_component(cov, check_k(k, cov.n_features), tol)
+        constraints = Constraints._read(cov, nonnegative, include, exclude, feature_groups)
+        problem = Problem(cov.n_features, check_k(k, cov.n_features)).under(constraints)
+        return _best_component(cov, problem, tol)
 
 
 def certify(
-    cov: CovarianceLike, loadings: ArrayLike, *, tol: float = 1e-2, time_limit: float | None = 60
+    cov: CovarianceLike,
+    loadings: ArrayLike,
+    *,
+    nonnegative: bool = False,
+    include: Features = None,
+    exclude: Features = None,
+    feature_groups: Any = None,
+    tol: float = 1e-2,
+    time_limit: float | None = 60,
 ) -> Component:
     """Bound how far a vector from any library is from the best with as many non-zeros.
 
@@ -78,6 +101,9 @@ def certify(
     cov : Covariance, or a square array or DataFrame
     loadings : array or Series
         One loading for each feature. Every entry that is not exactly zero counts towards k.
+    nonnegative, include, exclude, feature_groups
+        As for `sdp_pca`. The vector must satisfy them, and k counts the features or groups that it
+        uses or that are included.
     tol, time_limit
         As for `exact_pca`.
 
@@ -91,16 +117,32 @@ def certify(
         cov = as_covariance(cov)
         given = loadings.loadings if isinstance(loadings, Component) else loadings
         vector = read_loadings(given, cov.n_features, cov.feature_names)
-        support = np.flatnonzero(vector)
-        best = _best_component(cov, len(support), tol, support)
+        constraints = Constraints._read(cov, nonnegative, include, exclude, feature_groups)
+        vector, support = with_standard_sign(vector), np.flatnonzero(vector)
+        constraints._require_kept(vector, cov, "loadings")
+        problem = Problem(cov.n_features, constraints.count(support)).under(constraints)
+        best = _best_component(cov, problem, tol, vector)
     graded = Component._on_support(cov, support, vector[support], k=len(support))
     return replace(best, loadings=graded.loadings, variance=graded.variance, polished=False)
 
 
-def _best_component(cov: Covariance, k: int, tol: float, hint: Indices | None = None) -> Component:
-    solve = ExactSolve(cov, k, EntryCache(operator_of(cov)), tol=tol, hint=hint).run()
-    solve.warn()
-    return solve.component()
+def _best_component(
+    cov: Covariance, asked: Problem, tol: float, hint: Floats | None = None
+) -> Component:
+    part = Restriction(cov, asked)
+    hint = None if hint is None else hint[part.kept]
+    if part.problem.constraints.groups:
+        solve: Any = GroupSearch(part.cov, part.problem, SdpSolve.of, _checked_tol(tol), hint)
+    else:
+        solve = ExactSolve.of(part.cov, part.problem, tol=tol, hint=hint)
+    solve.run().warn()
+    return part.component(solve.component(), asked.slots)
+
+
+def _checked_tol(tol: Any) -> float:
+    if (checked := check_number("tol", tol)) >= 1:
+        raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={checked:g}.")
+    return checked
 
 
 class ExactSolve(SdpSolve):
@@ -115,20 +157,20 @@ class ExactSolve(SdpSolve):
         cache: EntryCache,
         *,
         tol: float = 1e-3,
-        hint: Indices | None = None,
+        constraints: Constraints = UNCONSTRAINED,
+        hint: Floats | None = None,
         polish: Any = True,
     ) -> None:
-        if (tol := check_number("tol", tol)) >= 1:
-            raise ValueError(f"tol is a relative gap, so it must be below 1, got tol={tol:g}.")
-        k, operator = check_k(k, cov.n_features), cache.operator
+        tol, k = _checked_tol(tol), check_k(k, cov.n_features)
+        self._problem = Problem(cov.n_features, k, constraints=constraints)
         cache.margin = 0.8  # the weights of the search fall below the basic rho
         # Where the weighted relaxation can go on from the basic one, that need not be solved well.
         rough = 1.5 * k <= MAX_WEIGHTED_SIZE
-        super().__init__(cov, k, cache, tol=None if rough else 1e-3)
+        super().__init__(cov, k, cache, constraints=constraints, tol=None if rough else 1e-3)
         self.sdp.max_work, self._sketch, self._tol = WORK if rough else math.inf, False, tol
         if hint is not None:
             with overtime():
-                rival = local_search(operator, refit(operator, hint), k)
+                rival = improved_from(cache.operator, hint, self._problem)
             self.fit = max(self.fit, rival, key=lambda fit: fit.variance)
 
     @staticmethod
@@ -187,14 +229,15 @@ class ExactSolve(SdpSolve):
             self.fit = search.incumbent.fit
 
     def _restart(self, support: Indices, starts: int) -> None:
+        if self._problem.constraints:
+            return
         operator, k = self.sdp.operator, self.sdp.problem.slots
         found = local_search(operator, refit(operator, restarted(operator, support, 1, starts)), k)
         if found.beats(self.fit):
             self.fit, self.sdp.rounded = found, found.variance
 
     def _incumbent(self) -> Incumbent:
-        problem, tol = Problem(self.cov.n_features, self.sdp.problem.slots), self._tol
-        return Incumbent(self.sdp.operator, self.fit, problem, max(tol, _SMALLEST_TOL))
+        return Incumbent(self.sdp.operator, self.fit, self._problem, self._tol)
 
     def _started_search(self) -> Search:
         self._search = Search(self.sdp, self._incumbent())

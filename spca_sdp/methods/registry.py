@@ -137,10 +137,18 @@ def _rechecked(component: Component, cov: Covariance) -> Component:
     if loadings.shape != (cov.n_features,) or not np.linalg.norm(loadings) <= 1 + 1e-9:
         loadings = read_loadings(loadings, cov.n_features)
     support = np.flatnonzero(loadings)
-    k = check_k(max(component.k, len(support)), cov.n_features)
-    certificate = component._evidence_on(cov, Problem(cov.n_features, k))
+    constraints = component.constraints
+    constraints._require_kept(loadings, cov, "component's loadings")
+    k = check_k(max(component.k, constraints.count(support)), cov.n_features)
+    certificate = component._evidence_on(cov, Problem(cov.n_features, k).under(constraints))
     kept: dict[str, Any] = {"stop_reason": component.stop_reason, "polished": component.polished}
     fresh = Component._on_support(
-        cov, support, loadings[support], k=k, certificate=certificate, **kept
+        cov,
+        support,
+        loadings[support],
+        k=k,
+        certificate=certificate,
+        constraints=constraints,
+        **kept,
     )
     return replace(component, **vars(fresh))

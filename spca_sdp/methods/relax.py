@@ -1,16 +1,17 @@
 """The public `relax`."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
 from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_number
 from spca_sdp._threads import blas_threads
+from spca_sdp.constraints import Constraints, Features
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entry_cache import EntryCache
-from spca_sdp.covariance.source import source_of
+from spca_sdp.covariance.positive import entry_cache
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import BasicSdp
+from spca_sdp.restriction import Restriction
 from spca_sdp.results import Relaxation
 
 
@@ -20,6 +21,10 @@ def relax(
     *,
     penalty: float | None = None,
     rank: int = 1,
+    nonnegative: bool = False,
+    include: Features = None,
+    exclude: Features = None,
+    feature_groups: Any = None,
     solver: str = "auto",
     tol: float = 1e-3,
     time_limit: float | None = None,
@@ -36,6 +41,8 @@ def relax(
         The price of ``|Z|_1``, in the units of S.
     rank : int
         The dimension of the subspace sought.
+    nonnegative, include, exclude, feature_groups
+        As for `sdp_pca`; `formulate` states them on Z. A `rank` above 1 takes only `exclude`.
     solver : {"auto", "admm", "scs"}
         The built-in ADMM, or CVXPY with SCS. "auto" is ADMM, the faster at every size measured.
     tol : float
@@ -58,10 +65,12 @@ def relax(
     (3.46, True)
     """
     with Budget(time_limit, "relax"), blas_threads(serial=True):
-        operator = operator_of(cov := as_covariance(cov))
-        problem = Problem.sdp(operator.size, k, penalty, rank)
+        cov = as_covariance(cov)
+        constraints = Constraints._read(cov, nonnegative, include, exclude, feature_groups)
+        part = Restriction(cov, Problem.sdp(cov.n_features, k, penalty, rank).under(constraints))
         tol = check_number("tol", tol, strict=True)
         most = math.inf if max_iterations is None else check_count("max_iterations", max_iterations)
-        sdp = BasicSdp(EntryCache(operator), problem, tol, solver, most).run()
+        cache = entry_cache(operator_of(part.cov), constraints.nonnegative)
+        sdp = BasicSdp(cache, part.problem, tol, solver, most).run()
     sdp.warn()
-    return replace(sdp.result(), _source=source_of(cov))
+    return part.relaxation(sdp.result())

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,12 +25,16 @@ from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Indices, Seed
 from spca_sdp.certificates import Certificate
 from spca_sdp.certificates.certificate import diagonal_certificate
+from spca_sdp.constraints import UNCONSTRAINED, Constraints, Features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit, refit
+from spca_sdp.covariance.positive import entry_cache
+from spca_sdp.methods.grouped import GroupSolve
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import COARSE_GAP, BasicSdp
 from spca_sdp.relaxation.sample_space import LARGE_K, SampleBound, sample_space_bound
+from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component, relative_gap
 from spca_sdp.rounding.extraction import chosen_k, round_relaxation
 
@@ -42,6 +47,10 @@ def sdp_pca(
     k: int | None = None,
     *,
     penalty: float | None = None,
+    nonnegative: bool = False,
+    include: Features = None,
+    exclude: Features = None,
+    feature_groups: Any = None,
     polish: bool = True,
     solver: str = "auto",
     tol: float | None = None,
@@ -60,6 +69,16 @@ def sdp_pca(
         The most non-zero loadings. Give this or `penalty`.
     penalty : float, optional
         Solve the penalised SDP, and take k from its solution as `extract` does.
+    nonnegative : bool
+        Allow no negative loading. This and the next three make the bound one on the constrained
+        problem.
+    include : names or positions, optional
+        Features that take one of the k slots each. Their loadings may still be zero.
+    exclude : names or positions, optional
+        Features whose loadings are zero.
+    feature_groups : sequence, Series or dict, optional
+        One label for each feature. `k` then counts groups, and an included feature takes the slot
+        of its group.
     polish : bool
         Run local search from the best few roundings.
     tol : float, optional
@@ -77,8 +96,21 @@ def sdp_pca(
     >>> round(component.variance, 3), round(component.upper_bound, 2)
     (3.406, 3.46)
     """
-    options = {"polish": polish, "solver": solver, "tol": tol, "rng": rng}
-    return sdp_components(as_covariance(cov), [(k, penalty)], time_limit, **options)[0]
+    options: dict[str, Any] = {"polish": polish, "solver": solver, "tol": tol, "rng": rng}
+    cov = as_covariance(cov)
+    if not (constraints := Constraints._read(cov, nonnegative, include, exclude, feature_groups)):
+        return sdp_components(cov, [(k, penalty)], time_limit, **options)[0]
+    k = None if k is None else check_k(k, cov.n_features)
+    with SdpSolve.budget(1, time_limit, options), blas_threads(serial=True):
+        part = Restriction(cov, Problem.sdp(cov.n_features, k, penalty).under(constraints))
+        problem = part.problem
+        make: Any = partial(SdpSolve.of, **options)
+        if problem.constraints.groups:
+            solve: Any = GroupSolve(part.cov, problem, make, polish=check_flag("polish", polish))
+        else:
+            solve = make(part.cov, problem, penalty=penalty)
+        solve.run().warn()
+    return part.component(solve.component(), k)
 
 
 def sdp_components(
@@ -117,12 +149,14 @@ class SdpSolve:
         previous: BasicSdp | None = None,
         *,
         penalty: Any = None,
+        constraints: Constraints = UNCONSTRAINED,
         polish: Any = True,
         solver: str = "auto",
         tol: float | None = None,
         rng: Seed = 0,
     ) -> None:
         problem = Problem.sdp(cov.n_features, k and check_k(k, cov.n_features), penalty)
+        problem = problem.under(constraints)
         tol = None if tol is None else check_number("tol", tol, strict=True)
         self.cov, self.sdp = cov, BasicSdp(cache, problem, tol, solver, previous=previous)
         self._rng, self._sketch = (
@@ -132,10 +166,17 @@ class SdpSolve:
         self._seen: set[bytes] | None = set() if check_flag("polish", polish) else None
         self._steps, self.done, self.settled = self._improve(), False, True
         self._work_share = math.inf
-        start = self.sdp.start
-        self.fit = Fit.along(cache.operator, start.support, start.loadings, len(start.support))
+        self.fit = start = self.sdp.start
+        if not constraints:  # an included feature stays in the support, even with a zero loading
+            self.fit = Fit.along(cache.operator, start.support, start.loadings, len(start.support))
         self.sdp.rounded = self.fit.variance
         self._round(thorough=False)
+
+    @classmethod
+    def of(cls, cov: Covariance, problem: Problem, **options: Any) -> Self:
+        """For a reduced problem, with a pass of its own."""
+        cache = entry_cache(operator_of(cov), problem.constraints.nonnegative)
+        return cls(cov, problem.k, cache, constraints=problem.constraints, **options)
 
     @staticmethod
     def budget(count: int, time_limit: float | None, options: dict[str, Any]) -> Budget:
@@ -199,8 +240,10 @@ class SdpSolve:
     def component(self, fit: Fit | None = None) -> Component:
         fit = fit or self.fit
         k = self.sdp.problem.slots if self.sdp.problem.penalty is None else len(fit.support)
-        certificate = self._certificate(Problem(self.cov.n_features, k))
+        constraints = self.sdp.problem.constraints
+        certificate = self._certificate(Problem(self.cov.n_features, k, constraints=constraints))
         ending: Any = {"stop_reason": self.stop.reason, "polished": self._seen is not None}
+        ending["constraints"] = constraints
         return Component._on_support(
             self.cov, fit.support, fit.loadings, k=k, certificate=certificate, **ending
         )
@@ -213,7 +256,7 @@ class SdpSolve:
     def _try_sample_space(self, work: float) -> None:
         """For a large k, that relaxation is often far tighter than the SDP."""
         operator, k = self.sdp.operator, self.sdp.problem.k or 0
-        if k >= LARGE_K and self._sampled is None:
+        if k >= LARGE_K and self._sampled is None and not self.sdp.problem.constraints.groups:
             problem, support = Problem(operator.size, int(k)), self.fit.support
             self._sampled = sample_space_bound(
                 operator, problem, support, beat=self.upper, work=work

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from spca_sdp.relaxation.primal import Primal
 from spca_sdp.relaxation.start import (
     find_start,
     first_iterate,
+    held_floor,
     resumed_iterate,
     working_set_size,
 )
@@ -87,6 +89,7 @@ class BasicSdp(Bracket):
         self.coarse, self.work, self.max_work = False, 0.0, math.inf
         self._previous, self._tried_entries = previous, False
         self._value_before, self._loss = -math.inf, 0.0  # of earlier rounds
+        self._leak = 0.3  # how strongly the held features may couple to the outside
 
     def expected_rho(self) -> float:
         count = min(working_set_size(len(self.start.support)), self.operator.size, self._max_size)
@@ -168,12 +171,16 @@ class BasicSdp(Bracket):
             accuracy=share * allowed,
             max_iterations=int(min(self._iterations_left, self._round_iterations, length)),
             rival=self._rival if whole else math.inf,
+            held_floor=held_floor(self.operator, problem, self.iterate, self.lower, self._leak),
         )
         self._solution = solution = self._engine(self._task, self.iterate)
         self.iterate = solution.iterate
         self._iterations_left -= solution.iterations
         self._spend(cost * (solution.iterations + _PROOF_ITERATIONS))
         self.offer_primal(solution.primal)
+        self._conceded = -math.inf
+        if self._relative and self._task.held_floor:
+            self._conceded = replace(self._task, floor=0.0).floored_value(solution.primal)
         return None if self.closed else 0.1 * allowed
 
     def _looseness(self, allowed: float) -> float:
@@ -221,6 +228,9 @@ class BasicSdp(Bracket):
             and (self._precise or not self.n_outside)
             and (self._loss or extension.loss <= 0.45 * allowed)
         ):
+            if task.held_floor and not self._relative:
+                self._leak *= 3
+                return 0
             floored = self.problem.k is not None and 0 < self.iterate.rho <= 1.001 * task.floor
             return self._end(TOO_DENSE if floored else STALLED)
         self._precise, self.coarse, self._loss = True, False, extension.loss

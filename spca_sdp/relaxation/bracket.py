@@ -41,6 +41,7 @@ class Bracket(WorkingSet):
         self.rounded = math.inf  # the variance of the best sparse answer, if the caller keeps one
         self._ended: Stop | None = None
         self._tried_dense_pca = False
+        self._conceded = -math.inf  # with no `tol`: a lower bound, given the held features' floor
         self.offer_proof(DiagonalProof())
         support, vectors, rank = start.support, start.loadings[:, None], problem.rank
         if rank > 1:
@@ -58,7 +59,7 @@ class Bracket(WorkingSet):
 
     @property
     def closed(self) -> bool:
-        return self.upper - self.lower <= self.allowance(self.upper)
+        return self.upper - max(self.lower, self._conceded) <= self.allowance(self.upper)
 
     @property
     def stop(self) -> Stop:

@@ -15,6 +15,7 @@ from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.extension.outside import Graph
+from spca_sdp.relaxation.feasible import positive_side
 from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.rank_one import climb
 
@@ -33,6 +34,8 @@ def dense_pca_bounds(operator: Operator, problem: Problem) -> tuple[SpectralProo
     proof, dense, shift = spectral_proof(float(values[0])), vectors[:, 0], operator.shift
     if problem.rank > 1:
         return proof, []
+    if problem.constraints.nonnegative:
+        dense = positive_side(dense) / np.linalg.norm(positive_side(dense))
     return proof, [dense, climb(lambda x: operator @ x + shift * x, dense, problem)]
 
 

@@ -17,6 +17,7 @@ class Iterate:
 
     ``|U_ij| <= sqrt(weights_i weights_j)``, and features outside the set have the weight `rho`.
     `value` is the bound that U gives on the set, and `step` is the engine's last step size.
+    If `nonnegative`, U is limited only from below.
     """
 
     active: Indices
@@ -27,17 +28,22 @@ class Iterate:
     rho: float
     step: float | None = None
     value: float = math.inf
+    nonnegative: bool = False
 
     @classmethod
-    def thresholded(cls, active: Indices, S: Floats, Z: Floats, rho: float) -> Self:
+    def thresholded(
+        cls, active: Indices, S: Floats, Z: Floats, rho: float, nonnegative: bool = False
+    ) -> Self:
         """With the U that soft-thresholds S at rho."""
-        return cls(active, S, Z, -np.clip(S, -rho, rho), np.full(len(S), rho), rho)
+        weights = np.full(len(S), rho)
+        U = _clip_to_weights(-S, weights, nonnegative)
+        return cls(active, S, Z, U, weights, rho, nonnegative=nonnegative)
 
     def with_dual(
         self, U: Floats, weights: Floats, rho: float, price: float, rank: int = 1
     ) -> Self:
         """Repair any U so that it fits these weights, and evaluate it."""
-        U = _clip_to_weights((U + U.T).astype(np.float64) / 2, weights)
+        U = _clip_to_weights((U + U.T).astype(np.float64) / 2, weights, self.nonnegative)
         np.fill_diagonal(U, -weights)
         value = float(top_eigenpairs(self.S + U, rank)[0][:rank].sum()) + price
         return replace(self, U=U, weights=weights, rho=rho, value=value)
@@ -45,15 +51,18 @@ class Iterate:
     def grown(self, operator: Operator, added: Indices) -> "Iterate":
         old, active = len(self.active), np.concatenate([self.active, added])
         S, weights = operator.principal(active), np.append(self.weights, [self.rho] * len(added))
-        U = -_clip_to_weights(S, weights)
+        U = _clip_to_weights(-S, weights, self.nonnegative)
         U[:old, :old] = self.U
-        return Iterate(active, S, np.pad(self.Z, (0, len(added))), U, weights, self.rho, self.step)
+        return self._on(active, S, np.pad(self.Z, (0, len(added))), U, weights)
 
     def at(self, places: Indices) -> "Iterate":
         S, Z, U = (matrix[np.ix_(places, places)] for matrix in (self.S, self.Z, self.U))
-        return Iterate(self.active[places], S, Z, U, self.weights[places], self.rho, self.step)
+        return self._on(self.active[places], S, Z, U, self.weights[places])
+
+    def _on(self, active: Indices, S: Floats, Z: Floats, U: Floats, weights: Floats) -> "Iterate":
+        return replace(self, active=active, S=S, Z=Z, U=U, weights=weights, value=math.inf)
 
 
-def _clip_to_weights(matrix: Floats, weights: Floats) -> Floats:
+def _clip_to_weights(matrix: Floats, weights: Floats, nonnegative: bool) -> Floats:
     limits = weights[0] if np.ptp(weights) == 0 else np.sqrt(np.outer(weights, weights))
-    return np.clip(matrix, -limits, limits)
+    return np.clip(matrix, -limits, None if nonnegative else limits)

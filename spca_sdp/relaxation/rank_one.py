@@ -8,6 +8,7 @@ from spca_sdp._budget import expired
 from spca_sdp._linalg import soft_threshold
 from spca_sdp._typing import Floats
 from spca_sdp.problem import Problem
+from spca_sdp.relaxation.feasible import usable
 
 
 def climb(
@@ -15,7 +16,7 @@ def climb(
 ) -> Floats:
     """Soft-thresholded power steps from the unit vector x."""
     for _ in range(steps):
-        product = multiply(x)
+        product = usable(multiply(x), problem)
         threshold = _threshold(product, x, problem)
         shrunk = soft_threshold(product, threshold)
         if (length := np.linalg.norm(shrunk)) <= 1e-9 * threshold:
@@ -29,16 +30,17 @@ def climb(
 def multiplier_at(S: Floats, x: Floats, problem: Problem) -> tuple[Floats, float]:
     """The U and rho that would make x an eigenvector of S + U, were x x' the solution."""
     signs, length = np.sign(x), float(np.abs(x).sum())
-    rho, pattern = _threshold(S @ x, x, problem) / length, np.outer(signs, signs)
-    U = -np.where(pattern, rho * pattern, np.clip(S, -rho, rho))
+    rho, pattern = _threshold(usable(S @ x, problem), x, problem) / length, np.outer(signs, signs)
+    most = np.inf if problem.constraints.nonnegative else rho
+    U = np.where(pattern, -rho * pattern, np.clip(-S, -rho, most))
     leak = np.outer(np.where(signs, 0.0, (S + U) @ x / length), signs)
-    return np.clip(U - leak - leak.T, -rho, rho), rho
+    return np.clip(U - leak - leak.T, -rho, most), rho
 
 
 def _threshold(product: Floats, x: Floats, problem: Problem) -> float:
     if problem.k is None:
         return (problem.penalty or 0.0) * float(np.abs(x).sum())
-    return _threshold_for_ratio(np.abs(product), problem.k)
+    return _threshold_for_ratio(np.abs(product), problem.l1_limit)
 
 
 def _threshold_for_ratio(magnitudes: Floats, k: float) -> float:

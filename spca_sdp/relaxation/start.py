@@ -13,6 +13,7 @@ from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.power import near_starts, starting_features, truncated_power_steps
 from spca_sdp.problem import Problem
+from spca_sdp.relaxation.feasible import feasible_starts, nearby, usable
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.primal import Primal
 from spca_sdp.relaxation.rank_one import climb, multiplier_at
@@ -37,13 +38,13 @@ def find_start(operator: Operator, problem: Problem, entries: LargeEntries = NO_
         grouped = correlated_features(operator, entries, problem.slots)
         starts = np.concatenate([grouped, np.setdiff1d(starts, grouped)])
     if problem.penalty is None:
-        return _best_run(operator, problem.slots, 0.0, starts)[0]
+        return _best_run(operator, problem, problem.slots, starts)[0]
     top, k = largest(operator.diagonal, 1), 1
     best = Fit(top, np.ones(1), float(operator.diagonal[top[0]]))
     best_value = best.variance - problem.penalty
     while k < operator.size and not expired():
         k = min(3 * k, operator.size)
-        fit, value = _best_run(operator, k, problem.penalty, starts)
+        fit, value = _best_run(operator, problem, k, starts)
         if value <= best_value:
             break
         best, best_value = fit, value
@@ -72,8 +73,16 @@ def correlated_features(operator: Operator, entries: LargeEntries, k: int) -> In
     return np.unique(chosen)
 
 
-def _best_run(operator: Operator, k: int, penalty: float, starts: Indices) -> tuple[Fit, float]:
+def _best_run(operator: Operator, problem: Problem, k: int, starts: Indices) -> tuple[Fit, float]:
+    penalty = problem.penalty or 0.0
     starts = starts[: 1 if expired() else max(_MOST_LOADINGS // k, 2)]
+    if problem.constraints:
+        starts = np.union1d(starts, np.array(problem.constraints.include[:4], dtype=np.intp))
+        # Half of the nearest features may have the wrong sign.
+        pool = near_starts(operator, starts, 2 * working_set_size(k))[1]
+        fits = feasible_starts(operator, replace(problem, k=k), starts, _STEPS, pool)
+        scored = ((fit, fit.variance - penalty * np.abs(fit.loadings).sum() ** 2) for fit in fits)
+        return max(scored, key=lambda pair: pair[1])
     part, pool, starts = near_starts(operator, starts, working_set_size(k))
     supports, loadings, variances = truncated_power_steps(part, k, starts, _STEPS, part.shift)
     variances *= part.unit / operator.unit
@@ -84,20 +93,41 @@ def _best_run(operator: Operator, k: int, penalty: float, starts: Indices) -> tu
 
 def first_iterate(operator: Operator, problem: Problem, start: Fit, count: int) -> Iterate:
     """On the `count` features nearest to a good sparse vector."""
-    active = start.nearby(operator, count)
+    active = nearby(operator, start, problem, count)
     S, x = operator.principal(active), start.on(active)
     if problem.rank == 1:
         x = climb(lambda v: S @ v + operator.shift * v, x, problem, steps=3)
         # This guess is usually close, and a large step keeps ADMM from straying from it.
         step = 4 * max(abs(float(x @ S @ x)), float(np.abs(S).max()))
         U, rho = multiplier_at(S, x, problem)
-        return Iterate(active, S, np.outer(x, x), U, np.full(len(S), rho), rho, step)
+        weights, nonnegative = np.full(len(S), rho), problem.constraints.nonnegative
+        return Iterate(active, S, np.outer(x, x), U, weights, rho, step, nonnegative=nonnegative)
     chosen = max(len(start.support), problem.rank)
     vectors = top_eigenpairs(S[:chosen, :chosen], problem.rank)[1][:, : problem.rank]
     factor = np.pad(vectors, ((0, len(active) - chosen), (0, 0)))
     # A guess at rho: just large enough to keep the next feature out.
     rho = problem.penalty or np.abs(S @ x)[chosen:].max(initial=0.0) / np.abs(x).sum()
     return Iterate.thresholded(active, S, factor @ factor.T, rho)
+
+
+def held_floor(
+    operator: Operator, problem: Problem, iterate: Iterate, value: float, leak: float
+) -> float:
+    """The least weight of the held features that leaves their ties to the outside a norm of `leak`
+    times the level. The working set alone would let it fall until the proof fails."""
+    if not problem.constraints.include or len(iterate.active) == operator.size or not iterate.rho:
+        return 0.0
+    ties = operator.combine(problem.held, np.eye(len(problem.held)))
+    ties = np.abs(usable(np.delete(ties, iterate.active, axis=0), problem)).ravel()
+    allowed = leak * max(value - problem.l1_limit * iterate.rho, 0.1 * iterate.rho)
+    low, high = 0.0, iterate.rho
+    for _ in range(8):
+        middle = (low + high) / 2
+        if np.linalg.norm((above := ties[ties > middle]) - middle) > allowed:
+            low, ties = middle, above
+        else:
+            high = middle
+    return low**2 / iterate.rho
 
 
 def resumed_iterate(operator: Operator, problem: Problem, last: Iterate) -> tuple[Iterate, Primal]:

@@ -1,15 +1,18 @@
 """The weighted relaxation on the working-set loop, for the supports below one node of the tree."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spca_sdp._linalg import largest
-from spca_sdp._typing import Indices
+from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.fit import Fit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.engines.weighted import WeightedTask, solve_weighted
 from spca_sdp.relaxation.extension.extend import Extension
+from spca_sdp.relaxation.feasible import nearby
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.start import working_set_size
@@ -21,12 +24,15 @@ _ROUNDS = 4
 _RHO_DECAY, _INCLUDED_DECAY = 0.9, 0.6
 
 
-def root_iterate(operator: Operator, fit: Fit, k: int, rho: float) -> Iterate:
-    """A guess from a good sparse vector and the basic SDP's common weight."""
-    active = fit.nearby(operator, min(working_set_size(k), MAX_WEIGHTED_SIZE))
-    x = fit.on(active)
-    guess = Iterate.thresholded(active, operator.principal(active), np.outer(x, x), rho)
-    return Iterate(active, guess.S, guess.Z, guess.U, guess.weights, rho / 2)
+def root_iterate(
+    operator: Operator, fit: Fit, problem: Problem, rho: float, weights: Floats
+) -> Iterate:
+    """A guess from a good sparse vector, and the basic SDP's rho and `weights` of held features."""
+    active = nearby(operator, fit, problem, min(working_set_size(problem.slots), MAX_WEIGHTED_SIZE))
+    x, S = fit.on(active), operator.principal(active)
+    guess = Iterate.thresholded(active, S, np.outer(x, x), rho, problem.constraints.nonnegative)
+    weights = np.where(np.isin(active, problem.held), weights[active], rho)
+    return replace(guess, weights=weights, rho=rho / 2)
 
 
 class WeightedSdp(WorkingSet):

@@ -6,13 +6,16 @@ import numpy as np
 
 from spca_sdp._budget import expired
 from spca_sdp._checks import check_k
-from spca_sdp._linalg import largest, top_eigenpair
+from spca_sdp._linalg import largest, top_eigenpair, top_of_pair
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import Fit, refit
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
+from spca_sdp.relaxation.feasible import best_support, feasible_refit
+from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component
+from spca_sdp.rounding.constrained import constrained_search
 
 # Among hundreds of features one exchange changes next to nothing, and each refit is dear.
 _STEPS, LARGE_K, _STEPS_FOR_LARGE_K = 500, 500, 10
@@ -46,7 +49,7 @@ def _step(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit:
 
 
 def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit:
-    gains = _top_of_pair(fit.variance, product, operator.diagonal)
+    gains = top_of_pair(fit.variance, product, operator.diagonal)
     gains[fit.support] = -np.inf
     entering = largest(gains, min(_POOL, operator.size - len(fit.support)))
     if len(entering) == 0:
@@ -70,7 +73,7 @@ def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit
     S = operator.principal(pool) if operator.stored.any() and k <= LARGE_K else None
     block = operator.block(leaving, entering) if S is None else S[places, k:]
     links = product[entering] - x[:, None] * block
-    estimates = _top_of_pair(
+    estimates = top_of_pair(
         left[:, None], links / np.sqrt(rest)[:, None], operator.diagonal[entering]
     )
     estimates[rest < 1e-9] = -np.inf
@@ -87,13 +90,23 @@ def _best_exchange(operator: Operator, fit: Fit, product: Floats, k: int) -> Fit
     return fit
 
 
-def _top_of_pair(first: float | Floats, link: Floats, second: Floats) -> Floats:
-    """The larger eigenvalue of [[first, link], [link, second]]."""
-    return (first + second) / 2 + np.sqrt(((first - second) / 2) ** 2 + link**2)
+def improved(operator: Operator, fit: Fit, problem: Problem, seen: set[bytes] | None = None) -> Fit:
+    """Local search for a reduced problem, with or without constraints."""
+    if problem.constraints:
+        return constrained_search(operator, fit, problem, seen)
+    return local_search(operator, fit, problem.slots, seen)
+
+
+def improved_from(operator: Operator, vector: Floats, problem: Problem) -> Fit:
+    """The same from a feasible vector, or from the largest variance if that is zero."""
+    if not vector.any():
+        vector = np.eye(1, operator.size, int(operator.diagonal.argmax()))[0]
+    support = best_support(vector, problem) if problem.constraints else np.flatnonzero(vector)
+    return improved(operator, feasible_refit(operator, support, problem, vector[support]), problem)
 
 
 def polish(cov: CovarianceLike, component: Component) -> Component:
-    """Improve any method's component by local search, at its own `k`.
+    """Improve any method's component by local search, at its own `k` and constraints.
 
     The variance never falls. The component's bound is kept if it was made on this covariance.
 
@@ -110,20 +123,21 @@ def polish(cov: CovarianceLike, component: Component) -> Component:
             f"polish takes a Component, got {type(component).__name__}. "
             "certify(cov, loadings) makes one from a vector."
         )
-    operator, k = operator_of(cov), check_k(component.k, cov.n_features)
+    k = check_k(component.k, cov.n_features)
     if len(component.loadings) != cov.n_features:
         raise ValueError(
             f"The component has {len(component.loadings)} loadings, "
             f"but cov has n_features={cov.n_features}."
         )
-    support = component.support if len(component.support) else largest(operator.diagonal, 1)
-    fit = local_search(operator, refit(operator, support), k)
+    part = Restriction(cov, asked := Problem(cov.n_features, k).under(component.constraints))
+    fit = improved_from(operator_of(part.cov), component.loadings[part.kept], part.problem)
     polished = Component._on_support(
         cov,
-        fit.support,
+        part.kept[fit.support],
         fit.loadings,
         k=k,
-        certificate=component._evidence_on(cov, Problem(cov.n_features, k)),
+        constraints=component.constraints,
+        certificate=component._evidence_on(cov, asked),
         stop_reason=component.stop_reason,
         polished=True,
     )

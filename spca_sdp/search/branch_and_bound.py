@@ -10,14 +10,15 @@ import numpy as np
 
 from spca_sdp._budget import CONVERGED, OUT_OF_TIME, Stop, StopReason, require
 from spca_sdp._linalg import largest
-from spca_sdp.certificates.checker import proved_majorant, split_path
+from spca_sdp.certificates.checker import proved_majorant
 from spca_sdp.certificates.frobenius import MAX_FROBENIUS_K, FrobeniusBound, FrobeniusProof
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.relaxation.basic import BasicSdp
 from spca_sdp.relaxation.start import working_set_size
 from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE, WeightedSdp, root_iterate
-from spca_sdp.search.tree import Incumbent, Node, Tree
+from spca_sdp.search.incumbent import Incumbent
+from spca_sdp.search.tree import Node, Tree
 
 _WORK_PER_FEATURE = 2  # a weighted round costs about this many cheap steps for each feature
 _FROBENIUS_ENTRIES = 500_000
@@ -66,7 +67,7 @@ class Search:
 
 class FrobeniusTree(Tree):
     def __init__(self, incumbent: Incumbent, cache: EntryCache, rho: float) -> None:
-        operator, fit, k = incumbent.operator, incumbent.fit, incumbent.problem.slots
+        operator, fit = incumbent.operator, incumbent.fit
         all_fit = operator.size**2 <= 2 * _FROBENIUS_ENTRIES
         entries = cache.down_to(0.0 if all_fit else rho)
         threshold = entries.threshold
@@ -78,11 +79,13 @@ class FrobeniusTree(Tree):
         # The bound is tightest when the shift is the mean of the other eigenvalues.
         rest = operator.diagonal[fit.support].sum() - fit.variance
         self._proof = FrobeniusProof(float(rest / max(len(fit.support) - 1, 1)), float(threshold))
-        self._bounds = FrobeniusBound(self._proof, operator, entries, k, padding=16.0)
+        self._bounds = FrobeniusBound(
+            self._proof, operator, entries, incumbent.problem, padding=16.0
+        )
         super().__init__(incumbent, Node((), np.inf, self._proof))
 
     def tighten(self, node: Node) -> None:
-        bound, node.feature = self._bounds.bound_and_feature(*split_path(node.path))
+        bound, node.feature = self._bounds.bound_and_feature(*self.decided(node))
         if bound < node.bound:
             node.bound, node.proof = bound, self._proof
 
@@ -95,7 +98,8 @@ class WeightedTree(Tree):
     frobenius: FrobeniusTree | None = None
 
     def __init__(self, incumbent: Incumbent, sdp: BasicSdp) -> None:
-        self.cache, self.rho = sdp.cache, float(sdp.majorant.weights.max())
+        self.cache, self._weights = sdp.cache, sdp.majorant.weights
+        self.rho = float(np.delete(self._weights, incumbent.problem.held).max())
         self._diagonal = DiagonalProof()
         self._variances = proved_majorant(self._diagonal, sdp.operator, incumbent.problem)
         super().__init__(incumbent, Node((), np.inf, sdp.proof, (sdp.proof, sdp.majorant)))
@@ -110,10 +114,12 @@ class WeightedTree(Tree):
             self.frobenius.tighten(node)
 
     def _solve(self, node: Node) -> None:
-        incumbent, k, decided = self.incumbent, self.problem.slots, split_path(node.path)
+        incumbent, k, decided = self.incumbent, self.problem.slots, self.decided(node)
         if 1.5 * k > MAX_WEIGHTED_SIZE:
             return
-        parent = node.iterate or root_iterate(self.operator, incumbent.fit, k, self.rho)
+        parent = node.iterate or root_iterate(
+            self.operator, incumbent.fit, self.problem, self.rho, self._weights
+        )
         sdp = WeightedSdp(self.cache, self.problem, decided, parent, node.bound, incumbent.target)
         for _ in sdp.rounds():
             node.iterate = iterate = sdp.iterate
@@ -121,7 +127,8 @@ class WeightedTree(Tree):
             if sdp.upper < node.bound:
                 node.offer(sdp.proof, sdp.majorant, self.problem)
             z, weight = sdp.selection, iterate.Z.diagonal()
-            incumbent.offer(iterate.active[largest(z + weight, k)])
+            held = np.isin(iterate.active, self.problem.held)
+            incumbent.offer(iterate.active[largest(z + weight + 3 * held, k)])
             # Branch on the weighty feature that the relaxation is most torn about.
             doubt = (z * (1 - z) + 1e-3) * np.sqrt(weight)
             doubt[np.isin(iterate.active, decided[0])] = -1.0

@@ -23,7 +23,7 @@ from spca_sdp.rounding.local_search import local_search
 from spca_sdp.rounding.orthogonal import Frame
 from spca_sdp.rounding.shared_support import distinct
 from spca_sdp.search.branch_and_bound import FrobeniusTree, Search
-from spca_sdp.search.tree import Incumbent
+from spca_sdp.search.incumbent import Incumbent
 
 _MAX_POOL, _MAX_K, _MAX_RANK = 400, 50, 10
 _ROUNDS, _RUNS, _COLUMNS = 25, 24, 400

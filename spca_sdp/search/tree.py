@@ -9,42 +9,15 @@ import numpy as np
 
 from spca_sdp._typing import Indices
 from spca_sdp.certificates import Certificate
-from spca_sdp.certificates.checker import proved_majorant, split_path
+from spca_sdp.certificates.checker import split_path
 from spca_sdp.certificates.leaves import Leaves, Path
-from spca_sdp.certificates.majorant import Majorant
+from spca_sdp.certificates.majorant import Majorant, with_forced
 from spca_sdp.certificates.proofs import Proof
-from spca_sdp.covariance.fit import Fit, refit
-from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.bracket import allowance
-from spca_sdp.relaxation.fallbacks import spectral_proof
 from spca_sdp.relaxation.iterate import Iterate
-from spca_sdp.rounding.local_search import local_search
+from spca_sdp.search.incumbent import Incumbent
 
 MAX_BYTES, MAX_LEAVES = 2**30, 50_000
-
-
-class Incumbent:
-    """The best vector so far, and the `target`: the highest bound that leaves it a gap of `tol`."""
-
-    def __init__(self, operator: Operator, fit: Fit, problem: Problem, tol: float) -> None:
-        self.operator, self.problem, self._tol = operator, problem, tol
-        self._accept(fit)
-
-    def offer(self, support: Indices) -> Fit:
-        """Refit on this support, and search from there if it comes close. Returns the refit."""
-        fit = found = refit(self.operator, support)
-        close = fit.variance >= self.fit.variance - 0.01 * abs(self.fit.variance)
-        if close and set(support) != set(self.fit.support):
-            found = local_search(self.operator, fit, self.problem.slots)
-        if found.beats(self.fit):
-            self._accept(found)
-        return fit
-
-    def _accept(self, fit: Fit) -> None:
-        slack = allowance(self.operator, self._tol, abs(fit.variance)) * (1 - 1e-9)
-        self.fit = fit
-        self.target = fit.variance + slack / (1 - np.sign(fit.variance) * self._tol)
 
 
 @dataclass
@@ -137,9 +110,14 @@ class Tree(ABC):
                 pending += [first + 1, first]
         return Certificate._of(self.operator, self.problem, self.bound, Leaves.in_preorder(items))
 
+    def decided(self, node: Node) -> tuple[Indices, Indices]:
+        """The features that are in, by the path or by the problem, and those that are out."""
+        included, excluded = split_path(node.path)
+        return with_forced(included, self.problem), excluded
+
     def _only_support(self, node: Node) -> Indices | None:
         """The support that holds all those of the node, if there is one."""
-        included, excluded = split_path(node.path)
+        included, excluded = self.decided(node)
         if len(included) == self.problem.slots:
             return included
         if self.operator.size - len(excluded) <= self.problem.slots:
@@ -147,14 +125,14 @@ class Tree(ABC):
         return None
 
     def _settle(self, node: Node, support: Indices) -> None:
-        proof = spectral_proof(self.incumbent.offer(support).variance, support)
-        node.offer(proof, proved_majorant(proof, self.operator, self.problem), self.problem)
+        for proof, majorant in self.incumbent.settled(support):
+            node.offer(proof, majorant, self.problem)
 
     def _branch(self, node: Node) -> None:
         feature = node.feature
         if feature < 0:
             variances = self.operator.diagonal.copy()
-            variances[[decided for decided, _ in node.path]] = -np.inf
+            variances[np.concatenate(self.decided(node))] = -np.inf
             feature = int(variances.argmax())
         first = 1 + 2 * len(self._splits)
         self._splits[node.place] = int(feature), first

@@ -10,6 +10,8 @@ import numpy as np
 
 from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.certificates import Certificate
+from spca_sdp.certificates.certificate import fault_of
+from spca_sdp.certificates.checker import admitted_constraints
 from spca_sdp.covariance.recipe import Recipe
 from spca_sdp.covariance.source import Source
 from spca_sdp.results import Component, Relaxation, Subspace
@@ -69,13 +71,21 @@ def _require_loadings(result: Component | Subspace) -> None:
         raise ValueError("its loadings, variances and feature names do not fit together")
     if type(result.k) is not int:
         raise ValueError("its k is no whole number")
+    _require_constraints(result, rows.shape[1])
+    if claim:
+        _require_constraints(claim, rows.shape[1])
     if claim and not (result.upper_bound == claim.bound and claim._problem.covers(result._problem)):
         raise ValueError(_MISMATCH)
     short = np.abs(rows).max() <= 2 and np.linalg.norm(rows, axis=1).max() <= 1 + 1e-6
-    if len(result.support) > result.k or not short:
+    if result.constraints.count(result.support) > result.k or not short:
         raise ValueError("its loadings have more than k non-zeros, or a length above 1")
     if claim is None and result.upper_bound is not None:
         raise ValueError("it has a bound but no certificate")
+
+
+def _require_constraints(record: Any, size: int) -> None:
+    if fault_of(lambda: admitted_constraints(record.constraints, size)) is not None:
+        raise ValueError("its constraints are malformed")
 
 
 def _require_decomposition(result: Decomposition) -> None:
@@ -85,7 +95,8 @@ def _require_decomposition(result: Decomposition) -> None:
         require_consistent(component)
     if len({pc.loadings.size for pc in result}) > 1 or len(result) > result[0].loadings.size:
         raise ValueError("its components differ in length, or outnumber the features")
-    claim = result.span_certificate
+    if claim := result.span_certificate:
+        _require_constraints(claim, result[0].loadings.size)
     if (claim is None) != (result.span_variance is None) or result.span_bound != (
         claim and claim.bound
     ):
@@ -96,6 +107,7 @@ def _require_relaxation(result: Relaxation) -> None:
     claim, active = result.certificate, result.active
     if claim is None or result.upper_bound != claim.bound:
         raise ValueError(_MISMATCH)
+    _require_constraints(claim, claim.n_features)
     if (
         (active.dtype.kind, active.ndim, result._factor.ndim) != ("i", 1, 2)
         or not (len(result._factor),) == active.shape == result._diagonal.shape

@@ -15,16 +15,20 @@ from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.checker import OrthogonalProof
 from spca_sdp.certificates.door import InvalidProofError
 from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.groups import GroupProof
 from spca_sdp.certificates.leaves import Leaves
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
 from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
+from spca_sdp.constraints import Constraints
 from spca_sdp.covariance.recipe import Recipe
 from spca_sdp.covariance.source import Source
 from spca_sdp.methods.l1 import L1Component
 from spca_sdp.results import Component, Relaxation, Subspace
 
-_RESULT = "source loadings k upper_bound converged stop_reason certificate feature_names"
+_RESULT = (
+    "source loadings k constraints upper_bound converged stop_reason certificate feature_names"
+)
 _COMPONENT = f"{_RESULT} variance polished"
 _SPLIT = "level rho active weights block lift cross_rows cross scaled scaling signed ignored"
 _SOLUTION = "active factor diagonal lower_bound upper_bound eigenvalue_bound rho solver"
@@ -37,7 +41,11 @@ RECORDS: dict[str, tuple[type, str]] = {
     "Decomposition": (Decomposition, f"components total_variance {_SPAN}"),
     "Source": (Source, "recipe n_samples digest probe"),
     "Recipe": (Recipe, "center scale ddof divisor missing weights covariates"),
-    "Certificate": (Certificate, "bound k n_features leaves unit relaxed penalty rank ks"),
+    "Constraints": (Constraints, "nonnegative include exclude groups"),
+    "Certificate": (
+        Certificate,
+        "bound k constraints n_features leaves unit relaxed penalty rank ks",
+    ),
     "Tree": (Leaves, "nodes proofs"),
     "Leaf": (Leaf, "proof path"),  # version 1 only
     "DiagonalProof": (DiagonalProof, ""),
@@ -48,6 +56,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "TraceProof": (TraceProof, "shift"),
     "SampleProof": (SampleProof, "pivots basis tilt active gains offsets"),
     "OrthogonalProof": (OrthogonalProof, "active lift trees"),
+    "GroupProof": (GroupProof, "proof"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 _ATTRIBUTES = {"source": "_source", "factor": "_factor", "diagonal": "_diagonal"}

@@ -14,6 +14,7 @@ from spca_sdp._linalg import top_eigenpairs
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.relaxation.engines.anderson import Anderson
 from spca_sdp.relaxation.engines.projection import FantopeProjector
+from spca_sdp.relaxation.engines.shrinking import Shrinker
 from spca_sdp.relaxation.engines.task import Solution, Task
 from spca_sdp.relaxation.iterate import Iterate
 from spca_sdp.relaxation.primal import Primal
@@ -32,33 +33,24 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
     S: Floats = guess.S.astype(dtype)
     step = guess.step or magnitude
     state: Floats = (guess.Z - guess.U / step).astype(dtype)
-    np.fill_diagonal(state, guess.Z.diagonal())
+    shrink = Shrinker(task, guess.active)
+    np.fill_diagonal(state, guess.Z.diagonal() + shrink.held.any() * guess.weights / step)
     anderson = Anderson(state, memory=8 if size <= 500 else 4)
     project = FantopeProjector(problem.rank)
-    # The diagonal of Z always adds `rank` to |Z|_1, so only the rest needs shrinking.
-    radius = None if problem.k is None else max(problem.l1_limit - problem.rank, 0.0)
 
-    threshold = 0.0
-    upper, best_U, lower, best_factor = math.inf, guess.U, -math.inf, None
+    upper, best_dual, lower, best_factor = math.inf, (guess.U, shrink.weights), -math.inf, None
     for iteration in range(1, task.max_iterations + 1):
-        magnitudes = np.abs(state)
-        np.fill_diagonal(magnitudes, 0)
-        if radius is not None:
-            threshold = _l1_ball_threshold(magnitudes, radius, threshold)
-        threshold = task.floor / step if radius is None else max(threshold, task.floor / step)
-        clipped = np.maximum(np.minimum(state, threshold), -threshold)
-        np.fill_diagonal(clipped, 0)
+        clipped = shrink(state, step)
         Y = state - clipped
         factor = project(Y - clipped + S / step)
         Z = factor @ factor.T
 
         last = iteration == task.max_iterations or expired()
         if last or iteration % _CHECK_EVERY == 0:
-            U = -step * clipped
-            price = (problem.l1_limit - problem.rank) * step * threshold
+            U, price = -step * clipped, shrink.price
             M = S + U
             middle = float(np.vdot(M, Z)) + price
-            point = _best_primal(task, guess.active, S, factor, magnitudes.max(axis=1) > threshold)
+            point = _best_primal(task, guess.active, S, factor, shrink.used(Y))
             low = task.floored_value(point[0])
             high = float(project.eigenpairs(M, problem.rank)[0][: problem.rank].sum()) + price
             exact = not project.is_tracking
@@ -68,7 +60,7 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
                 if high - estimate > 0.3 * task.accuracy:
                     project.forget()  # a rising eigenvector was missed
             if exact and high < upper:
-                upper, best_U = high, U
+                upper, best_dual = high, (U, shrink.weights)
             if low > lower:
                 lower, best_factor = low, point[1]
             if last or task.is_met(lower, upper):
@@ -80,33 +72,15 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
             due = iteration % (_CHECK_EVERY * (1 + iteration // 50)) == 0
             if due and not 1 / 1.4 < change < 1.4 and 1e-4 < step * change / magnitude < 1e5:
                 state = Y + clipped / change
-                step, threshold = step * change, threshold / change
+                step *= change
                 anderson.reset()
                 continue
         state = anderson.advance(state, OVER_RELAXATION * (Z - Y))
 
     assert best_factor is not None
     primal = _exact(task, guess, best_factor)
-    iterate = replace(task.with_dual(guess, best_U), Z=primal.dense(), step=step)
+    iterate = replace(task.with_dual(guess, *best_dual), Z=primal.dense(), step=step)
     return Solution(primal, iterate, iteration, task.is_met(lower, upper))
-
-
-def _l1_ball_threshold(magnitudes: Floats, radius: float, guess: float) -> float:
-    """The soft threshold that leaves these magnitudes a sum of `radius`, by Newton's method."""
-    if radius == 0:
-        return float(magnitudes.max())
-    # One step from any guess lands at or below the root; from there the steps only rise.
-    threshold, previous = guess, -1
-    for _ in range(50):
-        excess = magnitudes - threshold
-        count = int(np.count_nonzero(excess > 0))
-        if count == previous:
-            break
-        surplus = float(np.maximum(excess, 0, out=excess).sum()) - radius
-        threshold, previous = max(threshold + surplus / count, 0.0) if count else 0.0, count
-        if abs(surplus) <= 1e-4 * radius:
-            break
-    return threshold
 
 
 def _best_primal(

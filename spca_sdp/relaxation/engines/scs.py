@@ -43,7 +43,10 @@ def solve_scs(task: Task, guess: Iterate) -> Solution:
     setup = _SETUP_SECONDS_PER_ENTRY * size**2 * min(task.problem.rank, 2)
     require(setup)
     scale = float(np.abs(guess.S).max()) or 1.0
-    model, U, dominance = formulate_dual(guess.S / scale, task.problem, task.floor / scale)
+    floors, held = (task.held_floor / scale, task.floor / scale), task.problem.held
+    model, U, dominance, pair = formulate_dual(
+        guess.S / scale, task.problem, floors, np.isin(guess.active, held)
+    )
 
     primal = Primal.projected(*block, *top_eigenpairs(guess.Z, size))
     dual, iterations, accurate = task.with_dual(guess, guess.U), 0, False
@@ -55,7 +58,8 @@ def solve_scs(task: Task, guess: Iterate) -> Solution:
             Z: Floats = np.reshape(solution.dual_vars[dominance.id], (size, size))
             found = Primal.projected(*block, *top_eigenpairs((Z + Z.T) / 2, size))
             primal = max(primal, found, key=task.floored_value)
-            repaired = task.with_dual(guess, scale * solution.primal_vars[U.id])
+            weights = None if pair is None else tuple(scale * solution.primal_vars[pair.id])
+            repaired = task.with_dual(guess, scale * solution.primal_vars[U.id], weights)
             dual = min(dual, repaired, key=lambda candidate: candidate.value)
         accurate = task.is_met(task.floored_value(primal), dual.value)
     return Solution(primal, replace(dual, Z=primal.dense()), iterations, accurate)

@@ -51,7 +51,7 @@ def solve_weighted(task: WeightedTask, guess: Iterate) -> tuple[Iterate, Floats]
     gradient, per_weight = guess.S / step, size / step
     best, previous = None, math.inf
     for iteration in range(1, _MAX_ITERATIONS + 1):
-        inside = _project_on_cones(state)
+        inside = _project_on_cones(state, guess.nonnegative)
         multipliers = inside - state
         reflected = inside + multipliers
         factor = project(reflected[0] + gradient)
@@ -83,8 +83,8 @@ def _initial_state(guess: Iterate, step: float) -> Floats:
     return np.stack([guess.Z - guess.U / step, P - guess.weights[:, None] / step])
 
 
-def _project_on_cones(state: Floats) -> Floats:
-    Z, P = state
+def _project_on_cones(state: Floats, nonnegative: bool) -> Floats:
+    Z, P = np.maximum(state[0], 0) if nonnegative else state[0], state[1]
     middle = (P + P.T) / 2
     half = P - middle
     radius = np.sqrt(half * half + Z * Z) + 1e-150

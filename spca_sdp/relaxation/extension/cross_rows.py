@@ -10,19 +10,24 @@ from spca_sdp._typing import Floats
 _ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
 
 
-def quietest_rows(rows: Floats, box: Floats, metric: Floats, steps: int) -> Floats:
+def quietest_rows(
+    rows: Floats, box: Floats, metric: Floats, steps: int, nonnegative: bool
+) -> Floats:
     """For each row s, the point m of the box ``s +- box`` that makes ``m' metric m`` small.
 
     `metric` has its eigenvalues in (0, 1]. It weighs most the directions in which the block has
     no clearance left, so the rows come out nearly orthogonal to its leading eigenvectors.
+    If `nonnegative`, the box has no upper side.
     """
     descent = (np.eye(len(box)) - metric).astype(np.float32)
     result = np.empty(rows.shape, dtype=np.float32)
     batch = max(_ROWS_PER_BATCH_ENTRIES // len(box), 256)
     for start in range(0, len(rows), batch):
         require()
-        part = rows[start : start + batch]
-        result[start : start + batch] = _accelerated_descent(*_inner_box(part, box), descent, steps)
+        low, high = _inner_box(rows[start : start + batch], box)
+        if nonnegative:
+            high[:] = np.inf
+        result[start : start + batch] = _accelerated_descent(low, high, descent, steps)
     return result
 
 

@@ -12,6 +12,7 @@ from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.positive import relevant_part
 from spca_sdp.relaxation.extension.cross_rows import quietest_rows
 from spca_sdp.relaxation.extension.outside import top_of_outside, with_scaling
 from spca_sdp.relaxation.iterate import Iterate
@@ -78,7 +79,10 @@ def extend(
     proof = replace(proof, level=proof.level + slack / rank)
     shift = _METRIC_SHIFT * max(abs(level), dual.rho) + margin
     whitening = vectors * np.sqrt(shift / (shift + np.maximum(level - values, 0.0)))
-    proof, cross_norms = _with_cross_rows(proof, operator, entries, whitening, slack)
+    proof, cross_norms = _with_cross_rows(
+        proof, operator, entries, whitening, slack, dual.nonnegative
+    )
+    operator = relevant_part(operator, dual.nonnegative)
     outside = proof.outside(operator.size)
 
     proof, priority = with_scaling(proof, operator, entries, cross_norms)
@@ -109,11 +113,17 @@ def _blend(first: Floats, second: Floats) -> Floats:
 
 
 def _with_cross_rows(
-    proof: SplitProof, operator: Operator, entries: LargeEntries, whitening: Floats, slack: float
+    proof: SplitProof,
+    operator: Operator,
+    entries: LargeEntries,
+    whitening: Floats,
+    slack: float,
+    nonnegative: bool,
 ) -> tuple[SplitProof, Floats]:
     """Improve on soft thresholding in the heaviest rows; also return each row's norm."""
     cross_norms = np.zeros(operator.size)
-    for rows, values in proof.thresholded_rows(operator, entries, proof.outside(operator.size)):
+    relevant = relevant_part(operator, nonnegative)
+    for rows, values in proof.thresholded_rows(relevant, entries, proof.outside(operator.size)):
         require()
         cross_norms[rows] = np.linalg.norm(values @ whitening, axis=1)
     # A row adds about its squared norm over the level, so the lightest can stay as they are.
@@ -121,7 +131,8 @@ def _with_cross_rows(
     rows = largest(cross_norms, min(int(heavy.sum()), _MAX_CROSS_ENTRIES // len(proof.active)))
     box = np.sqrt(proof.rho * proof.weights)
     steps = 30 if slack < 3e-4 * abs(proof.level) else 15
-    cross = quietest_rows(operator.block(rows, proof.active), box, whitening @ whitening.T, steps)
+    block, metric = operator.block(rows, proof.active), whitening @ whitening.T
+    cross = quietest_rows(block, box, metric, steps, nonnegative)
     cross_norms[rows] = np.linalg.norm(cross @ whitening.astype(np.float32), axis=1)
     return replace(proof, cross_rows=rows, cross=cross), cross_norms
 

@@ -1,0 +1,204 @@
+"""What a vector must satisfy beside its sparsity, and how the caller's options become that."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from spca_sdp._checks import check_flag
+from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance import Covariance
+
+Features: TypeAlias = Iterable[Any] | str | int | None
+OPTIONS = ("nonnegative", "include", "exclude", "feature_groups")
+
+
+@dataclass(frozen=True, repr=False)
+class Constraints:
+    """What a result was asked to satisfy. It counts as false if that is nothing.
+
+    `k` counts *slots*: groups if there are any, and otherwise features.
+
+    Attributes
+    ----------
+    nonnegative : bool
+        No loading is below zero.
+    include : tuple of int
+        The positions of features that take a slot, whether or not their loading is zero.
+    exclude : tuple of int
+        The positions of features whose loading is zero.
+    groups : tuple of int or None
+        Each feature's group, numbered from 0 in order of first appearance.
+    """
+
+    nonnegative: bool = False
+    include: tuple[int, ...] = ()
+    exclude: tuple[int, ...] = ()
+    groups: tuple[int, ...] | None = None
+
+    @classmethod
+    def _read(
+        cls,
+        cov: Covariance,
+        nonnegative: Any = False,
+        include: Features = None,
+        exclude: Features = None,
+        feature_groups: Any = None,
+    ) -> Self:
+        """From the caller's arguments."""
+        wanted, banned = _positions("include", include, cov), _positions("exclude", exclude, cov)
+        if both := sorted(set(wanted) & set(banned)):
+            raise ValueError(f"The feature {_name(both[0], cov)!r} is in both include and exclude.")
+        if len(banned) == cov.n_features:
+            raise ValueError(f"exclude names all {cov.n_features} features, so none is left.")
+        groups = None if feature_groups is None else _group_numbers(feature_groups, cov)
+        return cls(check_flag("nonnegative", nonnegative), wanted, banned, groups)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that ask for these constraints."""
+        values = (self.nonnegative, self.include, self.exclude, self.groups)
+        return {name: value for name, value in zip(OPTIONS, values, strict=True) if value}
+
+    @cached_property
+    def codes(self) -> Indices:
+        """`groups` as an array."""
+        return np.array(self.groups or (), dtype=np.intp)
+
+    @cached_property
+    def forced(self) -> Indices:
+        """The slots that `include` takes."""
+        return self.slots_of(np.array(self.include, dtype=np.intp))
+
+    def slots_of(self, features: Indices) -> Indices:
+        return np.unique(features if self.groups is None else self.codes[features])
+
+    def count(self, support: Indices) -> int:
+        """How many slots a support takes, together with those that are forced."""
+        return len(np.union1d(self.slots_of(support), self.forced))
+
+    def nearest_k(self, k: int) -> int:
+        """A default k, moved to one that holds the forced slots and has no more than exist."""
+        return max(min(k, max(self.groups) + 1) if self.groups else k, len(self.forced))
+
+    def _require_kept(self, vector: Floats, cov: Covariance, subject: str) -> None:
+        """Raise an error that names a loading which breaks `nonnegative` or `exclude`."""
+        broken = {
+            "exclude": np.intersect1d(np.flatnonzero(vector), self.exclude).astype(int),
+            "nonnegative=True": np.flatnonzero((vector < 0) & self.nonnegative),
+        }
+        for option, places in broken.items():
+            if len(places):
+                raise ValueError(
+                    f"The {subject} conflict with {option}: the feature {_name(places[0], cov)!r} "
+                    f"has {vector[places[0]]:.3g}."
+                )
+
+    def members(self, slots: Indices) -> Indices:
+        return slots if self.groups is None else np.flatnonzero(np.isin(self.codes, slots))
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum over each slot of one value for each feature."""
+        return values if self.groups is None else np.bincount(self.codes, values).astype(float)
+
+    def on(self, kept: Indices) -> Self:
+        """The same for the sorted features `kept`: all those included, and none excluded."""
+        include = tuple(np.searchsorted(kept, self.include).tolist())
+        groups = self.groups and tuple(np.unique(self.codes[kept], return_inverse=True)[1].tolist())
+        return type(self)(self.nonnegative, include, (), groups)
+
+    def __bool__(self) -> bool:
+        return bool(self.options)
+
+    def __str__(self) -> str:
+        parts = {
+            "nonnegative": self.nonnegative,
+            f"{len(self.include)} included": self.include,
+            f"{len(self.exclude)} excluded": self.exclude,
+            f"{len(set(self.groups or ()))} groups": self.groups,
+        }
+        return ", ".join(text for text, present in parts.items() if present) or "none"
+
+    def __repr__(self) -> str:
+        return f"Constraints({self})"
+
+
+UNCONSTRAINED = Constraints()
+
+
+def _name(place: Any, cov: Covariance) -> Any:
+    return cov.feature_names[place] if cov.feature_names else int(place)
+
+
+def _positions(option: str, features: Any, cov: Covariance) -> tuple[int, ...]:
+    if features is None:
+        return ()
+    several = isinstance(features, Iterable) and not isinstance(features, str)
+    listed, size = list(features) if several else [features], cov.n_features
+    if any(isinstance(feature, bool | np.bool_) for feature in listed):
+        if len(listed) != size or np.asarray(listed).dtype != bool:
+            raise ValueError(f"As a mask, {option} needs True or False for all {size} features.")
+        return tuple(np.flatnonzero(_by_name(option, features, cov)).tolist())
+    places = {name: place for place, name in enumerate(cov.feature_names or ())}
+    counts, found = Counter(cov.feature_names), set()
+    for feature in listed:
+        if isinstance(feature, Integral):
+            if not 0 <= int(feature) < size:
+                raise ValueError(
+                    f"{option} has the position {feature}, but positions run from 0 to {size - 1}."
+                )
+            found.add(int(feature))
+        elif isinstance(feature, list | np.ndarray) or feature not in places:
+            why = "no feature has that name" if places else "the features have no names"
+            raise ValueError(f"{option} has {feature!r}, which is no position, and {why}.")
+        elif counts[feature] > 1:
+            raise ValueError(
+                f"{option} has {feature!r}, the name of {counts[feature]} features. Give positions."
+            )
+        else:
+            found.add(places[feature])
+    return tuple(sorted(found))
+
+
+def _group_numbers(labels: Any, cov: Covariance) -> tuple[int, ...]:
+    if isinstance(labels, str | set) or not isinstance(labels, Iterable):
+        raise TypeError(f"feature_groups must hold one label for each feature, got {labels!r}.")
+    listed = _by_name("feature_groups", labels, cov)
+    if any(isinstance(label, list | set | np.ndarray) for label in listed):
+        raise ValueError(
+            "feature_groups must hold one label for each feature, not lists: "
+            "a feature is in exactly one group."
+        )
+    if len(listed) != cov.n_features:
+        raise ValueError(
+            f"feature_groups has {len(listed)} labels, but n_features={cov.n_features}. "
+            "Give one label for each feature."
+        )
+    numbers = pd.factorize(pd.Series(listed, dtype=object))[0]
+    if numbers.min() < 0:
+        name = _name(numbers.argmin(), cov)
+        raise ValueError(
+            f"feature_groups has no label for the feature {name!r}. "
+            "Give it a group of its own if it belongs to none."
+        )
+    return tuple(numbers.tolist())
+
+
+def _by_name(option: str, values: Any, cov: Covariance) -> list[Any]:
+    """One value for each feature. A mapping, or a Series with the names, is put in their order."""
+    names = cov.feature_names
+    if isinstance(values, pd.Series) and names and values.index.isin(names).any():
+        if tuple(values.index) == names:
+            return list(values)
+        if values.index.has_duplicates:
+            twice = values.index[values.index.duplicated()][0]
+            raise ValueError(f"{option} lists the feature {twice!r} more than once.")
+        values = values.to_dict()
+    if isinstance(values, Mapping):
+        return [values.get(name) for name in names or range(cov.n_features)]
+    return list(values)

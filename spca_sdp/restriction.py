@@ -1,0 +1,54 @@
+"""Solving on just the features that a problem may use, and answering on all of them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spca_sdp.certificates import Certificate
+from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.source import source_of
+from spca_sdp.problem import Problem
+from spca_sdp.results import Component, Relaxation
+
+
+class Restriction:
+    """`problem` and `cov` are reduced to the features `kept`, as the checker will reduce them."""
+
+    def __init__(self, whole: Covariance, asked: Problem) -> None:
+        self._whole, self._asked = whole, asked
+        self.kept, self.problem, self.cov = asked.kept(), asked.reduced(), whole
+        if len(self.kept) < whole.n_features:
+            self.cov = Covariance(operator_of(whole).take(self.kept), whole.n_samples)
+
+    def certificate(self, certificate: Certificate, **claim: Any) -> Certificate:
+        """The proofs keep the reduced numbering. Only the claim changes."""
+        size, constraints = self._whole.n_features, self._asked.constraints
+        return replace(certificate, n_features=size, constraints=constraints, **claim)
+
+    def component(self, found: Component, k: int | None, *, deflated: bool = False) -> Component:
+        """For the caller's `k`, if there was one. It may be a later, `deflated` component."""
+        if not self._asked.constraints:
+            return found
+        loadings, k = np.zeros(self._whole.n_features), k or found.k
+        loadings[self.kept] = found.loadings
+        certificate = found.certificate and self.certificate(found.certificate, k=k)
+        return replace(
+            found,
+            loadings=loadings,
+            k=k,
+            constraints=self._asked.constraints,
+            certificate=certificate,
+            feature_names=self._whole.feature_names,
+            _fingerprint=None if deflated else (operator_of(self._whole).fingerprint, certificate),
+            _source=None if deflated else source_of(self._whole),
+        )
+
+    def relaxation(self, found: Relaxation) -> Relaxation:
+        return replace(
+            found,
+            active=self.kept[found.active],
+            certificate=self.certificate(found.certificate, k=self._asked.k),
+            _fingerprint=operator_of(self._whole).fingerprint,
+            _source=source_of(self._whole),
+        )
