@@ -44,7 +44,9 @@ class RowProducts:
             block = self._products[i].take(j, axis=1)
         if new_rows.any():
             block[new_rows] = self.block(rows[new_rows], columns)
-        if new_columns.any():
+        if new_columns.any() and rows is columns:
+            block[:, new_columns] = block[new_rows].T.copy()
+        elif new_columns.any():
             block[np.ix_(~new_rows, new_columns)] = self.block(
                 rows[~new_rows], columns[new_columns]
             )
