@@ -18,6 +18,7 @@ from spca_sdp.relaxation.extension.outside import top_of_outside, with_scaling
 from spca_sdp.relaxation.iterate import Iterate
 
 _MAX_CROSS_ENTRIES = 6_000_000
+_FEW_ROWS = 100  # so many cost next to nothing to improve
 _METRIC_SHIFT = 0.02
 
 
@@ -128,7 +129,8 @@ def _with_cross_rows(
         cross_norms[rows] = np.linalg.norm(values @ whitening, axis=1)
     # A row adds about its squared norm over the level, so the lightest can stay as they are.
     heavy = np.cumsum(np.sort(cross_norms**2)) > 0.5 * slack * abs(proof.level)
-    rows = largest(cross_norms, min(int(heavy.sum()), _MAX_CROSS_ENTRIES // len(proof.active)))
+    count = max(int(heavy.sum()), min(int(np.count_nonzero(cross_norms)), _FEW_ROWS))
+    rows = largest(cross_norms, min(count, _MAX_CROSS_ENTRIES // len(proof.active)))
     box = np.sqrt(proof.rho * proof.weights)
     steps = 30 if slack < 3e-4 * abs(proof.level) else 15
     block, metric = operator.block(rows, proof.active), whitening @ whitening.T
