@@ -23,7 +23,7 @@ from spca_sdp.relaxation.span_bounds import SpanBound, checked
 LARGE_K = 40  # from here on it is worth trying for a single vector
 MAX_WIDTH = 600  # the highest rank of S that is tried
 _NEGLIGIBLE = 1e-6  # a variance left by the pivots, relative to the k-th largest
-_LEAST_TILT = 1e-7
+_LEAST_TILT, _LEAST_STEP = 1e-7, 0.2
 _ROUNDS, _SHARE_OF_GAP = 100, 0.03
 
 
@@ -129,8 +129,10 @@ def _solve(
         solved = upper - lower <= max(tol * upper, _SHARE_OF_GAP * (upper - found))
         if solved or lower >= beat or work <= 0 or expired():
             break
-        # Full steps oscillate for ever wherever the relaxation is not tight.
-        step, previous = 0.6 * step if bound > previous else min(1.05 * step, 1.0), bound
+        # Full steps oscillate for ever wherever the relaxation is not tight. But the bound also
+        # rises while rho drifts, and that must not bring the steps to a halt.
+        step = max(0.6 * step, _LEAST_STEP) if bound > previous else min(1.05 * step, 1.0)
+        previous = bound
         # A multiplicative step: P grows in the directions in which Y'Y is above its r-th value.
         growth = np.clip(values / max(values[rank - 1], floor), 1e-4, 2.0) ** (step / 2)
         half = (vectors * growth) @ (vectors.T * np.sqrt(p))
