@@ -14,6 +14,7 @@ nav:
       - Choosing a method: methods.md
       - Data as it comes: data.md
       - A whole analysis: analysis.md
+      - Subspaces and orthogonal components: subspaces.md
       - Worked examples: worked-examples.md
       - The command line: cli.md
       - Experiments: experiments.md
