@@ -52,7 +52,7 @@ def main() -> None:
     plots.recovery(table[table["spike"] > 0], "spike", y="rejected", ax=right)
     for power, formula in ((1, "sqrt(k log d / n)"), (2, "sqrt(k² log d / n)")):
         right.axvline(scale := math.sqrt(k**power * math.log(d) / n), c="k", ls=":", lw=1)
-        right.text(scale, 0.6, formula, rotation=90, ha="right", fontsize="small")
+        right.text(scale, 0.42, formula, rotation=90, ha="right", fontsize="small")
     right.set_title(f"Power at level 0.05: n = {n}, d = {d}, k = {k}", fontsize="medium")
     save(figure, options.output, "level_and_power")
 

@@ -5,13 +5,14 @@ solution has rank one, the second for the SDP. Each method is drawn against both
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from gallery import parse_options, save, sweep_options
 from matplotlib.figure import Figure
 
-from spca_sdp import plots
+from spca_sdp import plots, sdp_pca
 from spca_sdp.experiments import sweep
 
 SIZES = {  # values of d, sample sizes for each, repeats
@@ -20,8 +21,10 @@ SIZES = {  # values of d, sample sizes for each, repeats
     "full": ([100, 200, 400, 800, 1600], 11, 200),
 }
 SPIKE = 3.0
+# At d = 800 the default tolerance takes about 15 s a draw where recovery fails.
+ROUGH_SDP = partial(sdp_pca, polish=False, tol=0.03)
 AXES = {2: "n / (k² log(d - k))", 1: "n / (k log(d - k))"}
-METHODS = {"diagonal_thresholding": (2, 0.75, 5.25), "sdp": (1, 1.0, 3.0)}  # power of k, range
+METHODS = {"diagonal_thresholding": (2, 0.25, 1.75), "sdp": (1, 1.0, 3.0)}  # power of k, range
 
 
 def halfway(rows: pd.DataFrame, axis: str) -> float:
@@ -39,10 +42,13 @@ def main() -> None:
         power, *ends = METHODS[method]
         ratios = np.linspace(*ends, count)
         grid = [
-            {"n": (ratios * k**power * math.log(d - k)).round(), "d": d, "s": k, "spike": SPIKE}
+            {"n": round(ratio * k**power * math.log(d - k)), "d": d, "s": k, "spike": SPIKE}
             for d, k in shapes
+            for ratio in ratios
+            if method != "sdp" or d < 800 or ratio > 1  # the SDP is slowest where it fails
         ]
-        table = sweep(grid, methods=[method], repeats=repeats, **sweep_options(options))
+        function = ROUGH_SDP if method == "sdp" else method
+        table = sweep(grid, methods={method: function}, repeats=repeats, **sweep_options(options))
         for ax, (power, axis) in zip(row, AXES.items(), strict=True):
             table[axis] = table["n"] / (table["k"] ** power * np.log(table["d"] - table["k"]))
             plots.recovery(table, axis, y="signed_support", by=["d", "k"], ax=ax).set_title(method)

@@ -40,15 +40,16 @@ def theoretical_l1(cov: Covariance, k: int, trial: Trial) -> Component:
 def recovery(options: argparse.Namespace) -> None:
     """Each cell gives how often the s largest loadings are the true ones, and the mean error."""
     methods = {name: name for name in SPARSE} | {"l1": theoretical_l1, "dense": "dense"}
+    running = {"n_jobs": options.jobs, "checkpoint": options.checkpoint}
     rows: list[dict[str, Any]] = []
     for regime, change in REGIMES.items():
         # The theory's penalty is for one spike.
         own = {n: m for n, m in methods.items() if n != "l1" or "Spikes" not in regime}
-        table = sweep(BASE | change, methods=own, repeats=options.repeats, n_jobs=options.jobs)
+        table = sweep(BASE | change, methods=own, repeats=options.repeats, **running)
         by_method = table.groupby("method", sort=False)
         cells = {m: f"{t['top_support'].mean():.0%}, {t['error'].mean():.2f}" for m, t in by_method}
         rows.append({"regime": regime} | dict.fromkeys(methods, "-") | cells)
-        rows[-1]["not converged"] = dict(table.query("~converged")["method"].value_counts()) or 0
+        rows[-1]["not converged"] = ", ".join(table.query("~converged")["method"]) or "none"
         if not change:
             costs = by_method[["seconds", "nonzeros"]].median().reset_index().to_dict("records")
     print_table(rows)
@@ -100,6 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("--part", choices=PARTS, help="by default all")
     parser.add_argument("--repeats", type=int, default=50, help="draws in each regime")
     parser.add_argument("--jobs", type=int, default=-1, help="workers for the regimes")
+    parser.add_argument("--checkpoint", type=Path, help="a file from which the regimes resume")
     parser.add_argument("--data", type=Path, help="folder with the .npz files")
     options = parser.parse_args()
     for name in [options.part] if options.part else PARTS:
