@@ -275,6 +275,7 @@ class Relaxation(_Result):
 
     def _require_alone(self, cov: Covariance) -> None:
         operator, problem = operator_of(cov), self.certificate._problem
+        door.require(problem.ks is None, "an SDP has no limit for each vector")
         require_size(problem.n_features, operator.size)
         Z = (self.active, self._factor, self._diagonal)
         require_solution(operator, problem, Z, self.lower_bound)

@@ -248,3 +248,14 @@ def test_the_least_bound_that_verifies_holds_in_exact_arithmetic(form, seed):
             low, high = (low, claim.bound) if claim.verify(cov) else (claim.bound, high)
         assert high < honest.bound * 1.01
         assert is_positive_definite(exactly(high * np.eye(5)) - S)
+
+
+def test_a_limit_for_each_vector_does_not_tighten_an_sdp():
+    honest = relax(COV, 1)
+    assert honest.verify(COV)
+    assert not replace(honest, certificate=replace(honest.certificate, k=5.0, ks=(1,))).verify(COV)
+
+
+def test_the_claim_on_orthogonal_components_names_its_constraints():
+    result = sparse_components(COV, 2, 3, orthogonal=True, exclude=[0, 1])
+    assert "exclu" in result.explain(COV).partition("Together")[2]

@@ -135,6 +135,7 @@ class Decomposition(Verifiable):
             lines.append(f"{label}{where}: {bare if pc.upper_bound is None else pc._claims()[0]}")
         if self.span_variance is not None and self.span_bound is not None:
             problem = Problem.orthogonal(self[0].loadings.size, [pc.k for pc in self])
+            problem = problem.under(self.constraints)
             span = describe_bound(problem, self.span_variance, self.span_bound, self.span_gap)
             return [*lines, f"Together, and orthonormal: {span}"]
         return lines + ["The bounds do not add up to one on the total."] * (len(self) > 1)
