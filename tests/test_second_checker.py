@@ -1,0 +1,290 @@
+"""examples/check_proof.py, written from docs/format.md alone, agrees with `verify`."""
+
+import ast
+import copy
+import json
+import re
+import runpy
+import subprocess
+import sys
+import warnings
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spca_sdp import (
+    ConvergenceWarning,
+    Covariance,
+    datasets,
+    exact_pca,
+    l1_pca,
+    load,
+    relax,
+    save,
+    sdp_pca,
+    sdp_subspace,
+    sparse_components,
+    truncated_power,
+)
+
+ROOT = Path(__file__).parents[1]
+SCRIPT = ROOT / "examples" / "check_proof.py"
+SAMPLES = ROOT / "tests" / "samples"
+check = runpy.run_path(str(SCRIPT))["check"]
+
+
+def spiked(n, d, k, strength):
+    rng = np.random.default_rng(d)
+    X = rng.standard_normal((n, d))
+    X[:, :k] += strength * rng.standard_normal((n, 1)) * rng.choice([-1, 1], k)
+    return X
+
+
+def bounded_l1(S):
+    """`l1_pca` proves no bound on the variance, so borrow one."""
+    bound = sdp_pca(S, 3)
+    found = l1_pca(S, 3, max_relaxations=0)
+    return replace(found, upper_bound=bound.upper_bound, certificate=bound.certificate)
+
+
+PROPS = datasets.pitprops().to_dense()
+NOISE = np.cov(spiked(30, 16, 0, 0).T)
+TALL = np.cov(spiked(150, 70, 5, 0.8).T)
+WIDE = np.cov(spiked(8, 90, 40, 1).T)
+INDEFINITE = NOISE - 1.5 * np.eye(16)
+RANK_ONE = np.outer([1.0, 2, 0, 0], [1.0, 2, 0, 0])
+GROUPS = [0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 5, 6, 6]
+CASES = {
+    "sdp": (PROPS, lambda S: sdp_pca(S, 5)),
+    "sdp with an outside": (TALL, lambda S: sdp_pca(S, 5)),
+    "sdp with signed rows": (np.cov(spiked(200, 200, 5, 0.6).T), lambda S: sdp_pca(S, 10)),
+    "sdp on wide data": (WIDE, lambda S: sdp_pca(S, 40, tol=0.02)),
+    "sdp, indefinite": (INDEFINITE, lambda S: sdp_pca(S, 3)),
+    "sdp, tiny": (PROPS * 1e-200, lambda S: sdp_pca(S, 3)),
+    "sdp, zero": (np.zeros((3, 3)), lambda S: sdp_pca(S, 2)),
+    "sdp, nonnegative": (TALL, lambda S: sdp_pca(S, 4, nonnegative=True)),
+    "sdp, include": (PROPS, lambda S: sdp_pca(S, 4, include=[4], exclude=[0])),
+    "sdp, all included": (PROPS, lambda S: sdp_pca(S, 2, include=[4, 7])),
+    "sdp, groups": (PROPS, lambda S: sdp_pca(S, 2, feature_groups=GROUPS)),
+    "l1": (PROPS, bounded_l1),
+    "exact": (NOISE, lambda S: exact_pca(S, 4)),
+    "exact, k = 1": (NOISE, lambda S: exact_pca(S, 1)),
+    "exact, nonnegative": (NOISE, lambda S: exact_pca(S, 4, nonnegative=True, include=[2])),
+    "exact, groups": (
+        PROPS,
+        lambda S: exact_pca(S, 3, feature_groups=GROUPS, include=[11], exclude=[5]),
+    ),
+    "relax": (PROPS, lambda S: relax(S, 3.5)),
+    "relax, rank 2": (PROPS, lambda S: relax(S, 5, rank=2)),
+    "relax, penalty": (TALL, lambda S: relax(S, penalty=0.3)),
+    "relax, constraints": (NOISE, lambda S: relax(S, 4, nonnegative=True, include=1, exclude=0)),
+    "relax, groups": (PROPS, lambda S: relax(S, 2, feature_groups=GROUPS, include=[5])),
+    "subspace": (PROPS, lambda S: sdp_subspace(S, 6, rank=2)),
+    "subspace, huge": (PROPS * 1e200, lambda S: sdp_subspace(S, 6, rank=2)),
+    "subspace, k = rank": (NOISE, lambda S: sdp_subspace(S, 3, rank=3)),
+    "subspace, k = d": (NOISE, lambda S: sdp_subspace(S, 16, rank=2)),
+    "subspace on wide data": (WIDE, lambda S: sdp_subspace(S, 40, rank=2, tol=0.02)),
+    "components": (PROPS, lambda S: sparse_components(S, 3, [5, 2, 2])),
+    "components, used up": (RANK_ONE, lambda S: sparse_components(S, 3, 2)),
+    "orthogonal": (PROPS, lambda S: sparse_components(S, 2, [4, 2], orthogonal=True)),
+    "orthogonal, exclude": (
+        NOISE,
+        lambda S: sparse_components(S, 2, 3, orthogonal=True, exclude=[3]),
+    ),
+}
+
+
+def solve_all(folder):
+    """Each case's saved file and matrix."""
+    files = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", ".*variance")
+        for number, (name, (S, solve)) in enumerate(CASES.items()):
+            files[name] = folder / f"{number}.npz", S
+            save(solve(S), files[name][0])
+    cov = Covariance.from_data(spiked(40, 10, 3, 1), scale=True)
+    files["from data"] = folder / "data.npz", cov.to_dense()
+    save(sdp_pca(cov, 3), files["from data"][0])
+    return files
+
+
+@pytest.fixture(scope="module")
+def honest(tmp_path_factory):
+    return solve_all(tmp_path_factory.mktemp("honest"))
+
+
+def unpack(path):
+    with np.load(path) as archive:
+        members = dict(archive)
+    return json.loads(members.pop("header").tobytes()), members
+
+
+def pack(path, header, members):
+    np.savez(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
+
+
+@pytest.mark.parametrize("name", [*CASES, "from data"])
+def test_both_accept_an_honest_result_for_its_own_matrix_only(honest, name):
+    path, S = honest[name]
+    proved, reason = check(path, S)
+    assert proved, reason
+    assert load(path).verify(S)
+    other = S + (abs(S).max() or 1)
+    assert not check(path, other)[0]
+    assert not load(path).verify(other)
+
+
+def test_the_honest_results_hold_every_type_on_the_page(honest):
+    page = (ROOT / "docs" / "format.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| (`[A-Z][^|]*)\|", page, re.MULTILINE))
+    objects = [entry for path, _ in honest.values() for entry in unpack(path)[0]["objects"]]
+    assert {entry["type"] for entry in objects} == set(re.findall(r"`(\w+)`", first_cells))
+    splits = [entry["fields"] for entry in objects if entry["type"] == "SplitProof"]
+    for field in ("cross_rows", "scaled", "signed", "ignored"):
+        assert any(split[field]["shape"][0] for split in splits), field
+
+
+@pytest.mark.parametrize("name", ["sdp", "frobenius_tree", "weighted_tree"])
+def test_both_accept_version_1(name):
+    S = np.cov(pd.read_csv(SAMPLES / "measurements.csv").T)
+    path = SAMPLES / f"component_v1_{name}.npz"
+    assert check(path, S)[0]
+    assert load(path).verify(S)
+
+
+def test_both_refuse_the_forged_sample():
+    S = np.eye(70) / 2
+    S[60:, 60:] = 1
+    assert not check(SAMPLES / "forged_proof.npz", S)[0]
+    assert not load(SAMPLES / "forged_proof.npz").verify(S)
+
+
+EXTREMES = [0.0, -1.0, 5e-324, 1e-119, 1e119, -1e119, 1e308, np.inf, -np.inf, np.nan]
+REPORTED = {"stop_reason", "polished", "feature_names", "source", "solver", "eigenvalue_bound"}
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def changed(rng, value):
+    if rng.random() < 0.3:
+        return pick(rng, EXTREMES)
+    with np.errstate(all="ignore"):
+        return value * pick(rng, [-1, 0.5, 0.9, 0.99, 0.9999, 1.0001, 1.01, 2, 1e6])
+
+
+def edit_array(rng, place, members):
+    member, size = members[place["array"]], np.prod(place["shape"])
+    entries = member[place["start"] :][:size]
+    if size == 0 or rng.random() < 0.15:
+        place["shape"][rng.integers(len(place["shape"]))] += pick(rng, [-1, 1])
+    elif rng.random() < 0.15:
+        rng.shuffle(entries)
+    elif place["array"] == "int64":
+        entries[rng.integers(size)] = pick(rng, [-2, -1, 0, 1, 2, 5, 2**62, entries[0]])
+    else:
+        where = pick(rng, [slice(None), rng.integers(size)])
+        with np.errstate(all="ignore"):
+            entries[where] = changed(rng, entries[where])
+
+
+def edit(rng, header, members):
+    """Alter one field, and each field that repeats it, or `load` would refuse the contradiction."""
+    objects = [entry for entry in header["objects"] if entry["type"] not in ("Source", "Recipe")]
+    kind = pick(rng, sorted({entry["type"] for entry in objects if entry["fields"]}))
+    fields = pick(rng, [entry["fields"] for entry in objects if entry["type"] == kind])
+    name = pick(rng, sorted(fields.keys() - REPORTED))
+    old = fields[name]
+    if isinstance(old, dict) and "array" in old:
+        edit_array(rng, old, members)
+    elif isinstance(old, dict):
+        fields[name] = pick(rng, [None, {"object": int(rng.integers(old["object"] + 1))}])
+    elif isinstance(old, list):
+        fields[name] = pick(rng, [old[1:], old[::-1], old + old[:1], [*old[1:], 1], [3], None])
+    elif isinstance(old, bool):
+        fields[name] = not old
+    elif old is None:
+        fields[name] = pick(rng, [0.0, 2, [2], [2, 2], GROUPS])
+    else:
+        new = old + pick(rng, [-1, 1, 50]) if isinstance(old, int) else changed(rng, old)
+        twins = {"bound", "upper_bound", "span_bound"}
+        for other in (entry["fields"] for entry in objects):
+            for twin in twins if name in twins else {name}:
+                if (other is fields and twin == name) or other.get(twin) == old:
+                    other[twin] = new
+    return f"{kind}.{name}: {old} -> {fields[name]}"
+
+
+def compare_edits(path, S, seed, count, edited):
+    """Counts the edits by outcome, and lists those on which the checkers differ."""
+    rng, original, outcomes, differences = np.random.default_rng(seed), unpack(path), Counter(), []
+    for _ in range(count):
+        header, members = copy.deepcopy(original)
+        what = edit(rng, header, members)
+        pack(edited, header, members)
+        proved, reason = check(edited, S)
+        try:
+            verified = load(edited).verify(S)
+        except ValueError as error:
+            # The page lets `load` refuse some files whose claim is true.
+            verified = proved and bool(re.search(ONLY_LOAD_REFUSES, str(error)))
+            reason += f" / {error}"
+        outcomes[proved] += 1
+        if proved != verified:
+            differences.append((what, proved, reason))
+    return outcomes, differences
+
+
+ONLY_LOAD_REFUSES = "differ from its certificate"
+
+
+def test_both_give_one_verdict_on_edited_files(honest, tmp_path):
+    total = Counter()
+    for seed, (name, (path, S)) in enumerate(honest.items()):
+        outcomes, differences = compare_edits(path, S, seed, 12, tmp_path / "edited.npz")
+        assert not differences, name
+        total += outcomes
+    assert total[True] > 20
+    assert total[False] > 200
+
+
+def test_it_imports_only_numpy_and_the_standard_library():
+    nodes = list(ast.walk(ast.parse(SCRIPT.read_text())))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    assert {name.split(".")[0] for name in names} - sys.stdlib_module_names == {"numpy"}
+
+
+def test_exit_codes(honest, tmp_path):
+    path, S = honest["sdp"]
+    np.save(tmp_path / "S.npy", S)
+    np.save(tmp_path / "other.npy", 2 * S)
+    (tmp_path / "cut.npz").write_bytes(path.read_bytes()[:300])
+    save(truncated_power(S, 3), tmp_path / "bare.npz")
+    for arguments, code, words in [
+        ([path, "S.npy"], 0, "PROVED: the answer reaches 3.406"),
+        ([path, "other.npy"], 1, "NOT PROVED: the loadings have another variance"),
+        (["bare.npz", "S.npy"], 1, "NOT PROVED: the result carries no proof"),
+        (["cut.npz", "S.npy"], 1, "NOT PROVED: "),
+        ([path, "absent.npy"], 1, "NOT PROVED: "),
+        ([], 1, "usage: "),
+    ]:
+        command = [sys.executable, SCRIPT, *arguments]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == code
+        assert (run.stdout + run.stderr).startswith(words)
+        assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize("entry", [np.nan, np.inf, 1e308, 0.1])
+def test_a_bad_matrix_is_refused(honest, entry):
+    path, S = honest["sdp"]
+    S = S.copy()
+    S[11, 12] = entry
+    assert not check(path, S)[0]
