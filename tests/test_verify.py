@@ -16,6 +16,7 @@ from spca_sdp import (
     Decomposition,
     datasets,
     exact_pca,
+    extract,
     load,
     polish,
     relax,
@@ -259,3 +260,30 @@ def test_a_limit_for_each_vector_does_not_tighten_an_sdp():
 def test_the_claim_on_orthogonal_components_names_its_constraints():
     result = sparse_components(COV, 2, 3, orthogonal=True, exclude=[0, 1])
     assert "exclu" in result.explain(COV).partition("Together")[2]
+
+
+def test_components_share_their_constraints():
+    first = sparse_components(COV, 2, 3)
+    second = sdp_pca(first.deflated(COV, 1), 3, exclude=first[1].support)
+    assert not replace(first, components=(first[0], second)).verify(COV)
+
+
+@pytest.mark.parametrize("options", [{"exclude": [0]}, {"include": [1, 2, 3]}])
+def test_a_large_feature_that_cannot_be_used_does_not_fail_a_deflation(options):
+    X = datasets.spiked(500, 8, 8, 8.0, rng=0).X * np.array([1e4] + [1] * 7)
+    cov = Covariance.from_data(X)
+    assert sparse_components(cov, 2, 3, **options).verify(cov)
+
+
+def test_a_relaxation_with_groups_is_priced_as_the_checker_does():
+    S = np.full((400, 400), 0.9) + 0.1 * np.eye(400)
+    assert extract(S, relax(S, 2, feature_groups=np.arange(400) // 20)).verify(S)
+
+
+def test_a_relaxation_whose_certificate_is_not_relaxed_is_not_rounded():
+    honest = relax(COV, 2)
+    forged = replace(
+        honest, certificate=replace(honest.certificate, relaxed=False), _fingerprint=""
+    )
+    with pytest.raises(ValueError, match="other data"):
+        extract(COV, forged)

@@ -19,6 +19,7 @@ from spca_sdp.certificates.answers import (
     require_stable_deflation,
 )
 from spca_sdp.certificates.certificate import HUGE, MALFORMED, described
+from spca_sdp.certificates.checker import admitted_problem
 from spca_sdp.certificates.verdict import Verifiable, describe_bound
 from spca_sdp.constraints import Constraints
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
@@ -109,6 +110,10 @@ class Decomposition(Verifiable):
             abs(total - variances.sum()) <= 1e-9 * np.abs(variances).sum(),
             f"the total variance is {variances.sum():.12g} here, not {total:.12g}",
         )
+        same = all(component.constraints == self.constraints for component in self)
+        door.require(same, "the components have different constraints")
+        loosest = max(self, key=lambda component: component.k)._problem
+        usable = admitted_problem(loosest, cov.n_features).kept()
         spanned = (self.span_variance, self.span_bound, self.span_certificate) != (None,) * 3
         if spanned:
             operator, ks = operator_of(remaining), [component.k for component in self]
@@ -123,7 +128,9 @@ class Decomposition(Verifiable):
                 door.require(bounded or spanned, NO_BOUND)
                 bound = door.number(component.upper_bound, -HUGE, HUGE) if bounded else HUGE
                 if previous is not None and previous.loadings.any():
-                    require_stable_deflation(operator_of(remaining), previous.loadings, bound)
+                    require_stable_deflation(
+                        operator_of(remaining), previous.loadings, bound, usable
+                    )
                     remaining = without(remaining, previous)
                 Component._require(previous := component, operator_of(remaining), bounded=bounded)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spca_sdp._linalg import chunks
-from spca_sdp._typing import Floats
+from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.certificate import HUGE, Certificate
 from spca_sdp.certificates.checker import admitted_problem
@@ -125,13 +125,15 @@ def require_nothing_left(operator: Operator, k: float, bound: float) -> None:
     require(bound / operator.unit <= noise + 1e-200, "the loadings are zero, but variance is left")
 
 
-def require_stable_deflation(operator: Operator, loadings: Floats, next_bound: float) -> None:
+def require_stable_deflation(
+    operator: Operator, loadings: Floats, next_bound: float, usable: Indices
+) -> None:
     """Dividing by a tiny x'Sx magnifies its rounding, which could make any later claim pass."""
     support = np.flatnonzero(loadings)
     x = loadings[support]
     product, noise = operator.combine(support, x), (np.abs(x) @ operator.rounding[support] ** 0.5)
     if (variance := x @ product[support]) > 2 * noise**2:  # `deflate` ignores one below twice this
-        error = (noise * np.abs(product).max() / variance) ** 2
+        error = (noise * np.abs(product[usable]).max() / variance) ** 2
         scale = min(abs(next_bound) / operator.unit, float(operator.envelope.max() ** 2))
         require(
             error <= 16 * noise**2 + 1e-9 * scale,

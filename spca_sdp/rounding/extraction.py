@@ -226,10 +226,13 @@ def priced(relaxation: Relaxation, problem: Problem) -> Certificate:
             f"This relaxation has constraints ({solved}), which only extract keeps. "
             "For a subspace, relax cov.subset(indices)."
         )
-    price = problem.reduced().l1_limit * relaxation.rho * (1 + 8 * EPS)
+    # The checker rounds up the sum over each group.
+    error = (8 + 4 * problem.n_features * (problem.constraints.groups is not None)) * EPS
+    price = problem.reduced().l1_limit * relaxation.rho * (1 + error)
     bound = sum_rounded_up(relaxation.eigenvalue_bound, price)
     if problem.constraints.include and relaxation.certificate._problem.covers(problem):
-        bound = min(bound, relaxation.upper_bound)  # the included features have their own weight
+        # The included features have their own weight.
+        bound = min(bound, relaxation.upper_bound + (error - 8 * EPS) * price)
     return replace(relaxation.certificate, bound=bound, **vars(problem))
 
 
@@ -238,7 +241,7 @@ def _require_same_data(cov: Covariance, relaxation: Relaxation) -> None:
     if relaxation._fingerprint == operator.fingerprint:
         return
     # The same S can be held in other bits: as a matrix instead of data, or on another machine.
-    if claim.n_features == cov.n_features:
+    if claim.n_features == cov.n_features and claim.relaxed and claim.ks is None:
         active, factor = relaxation.active, relaxation._factor
         value = operator.variance(active, factor)
         value = (value + float(relaxation._diagonal @ operator.diagonal[active])) * operator.unit

@@ -93,6 +93,8 @@ def _require_decomposition(result: Decomposition) -> None:
         raise ValueError("its decomposition holds something other than components")
     for component in set(result):
         require_consistent(component)
+    if any(pc.constraints != result.constraints for pc in result):
+        raise ValueError("its components have different constraints")
     if len({pc.loadings.size for pc in result}) > 1 or len(result) > result[0].loadings.size:
         raise ValueError("its components differ in length, or outnumber the features")
     if claim := result.span_certificate:
@@ -105,7 +107,7 @@ def _require_decomposition(result: Decomposition) -> None:
 
 def _require_relaxation(result: Relaxation) -> None:
     claim, active = result.certificate, result.active
-    if claim is None or result.upper_bound != claim.bound:
+    if claim is None or result.upper_bound != claim.bound or not claim.relaxed:
         raise ValueError(_MISMATCH)
     _require_constraints(claim, claim.n_features)
     if (
