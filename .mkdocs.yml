@@ -15,6 +15,7 @@ nav:
       - Data as it comes: data.md
       - A whole analysis: analysis.md
       - Subspaces and orthogonal components: subspaces.md
+      - Constraints: constraints.md
       - Worked examples: worked-examples.md
       - The command line: cli.md
       - Experiments: experiments.md

@@ -4,16 +4,19 @@ Run `python tests/forgery.py 100000` for a long search.
 """
 
 import sys
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
+from constrained_problems import best_constrained, random_constraints
 from problems import KINDS, best_pair_of_two, best_variance, random_covariance
 
 from spca_sdp import exact_pca, relax, sdp_pca
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.checker import OrthogonalProof
 from spca_sdp.certificates.frobenius import FrobeniusProof
+from spca_sdp.certificates.groups import GroupProof
 from spca_sdp.certificates.proofs import DiagonalProof, SpectralProof
+from spca_sdp.constraints import OPTIONS
 from spca_sdp.covariance import operator_of
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.sample_space import sample_space_bound
@@ -45,6 +48,7 @@ def honest_certificates(rng):
             yield from ((cov, bound.certificate(operator), optimum) for bound in bounds if bound)
         yield cov, relax(cov, k, rank=2).certificate, optimum
         yield from orthogonal_certificates(cov, S, rng)
+        yield from constrained_certificates(kind, rng)
 
 
 def orthogonal_certificates(cov, S, rng):
@@ -57,7 +61,26 @@ def orthogonal_certificates(cov, S, rng):
     return [(cov, claim, optimum) for claim in (plain, replace(plain, leaves=(Leaf(lifted),)))]
 
 
+def constrained_certificates(kind, rng):
+    """With one constraint for certain, and each of the others by chance."""
+    certain = OPTIONS[KINDS.index(kind) % len(OPTIONS)]
+    wanted = [option for option in OPTIONS if option == certain or rng.random() < 0.3]
+    cov = random_covariance(kind, size := 12 if "feature_groups" in wanted else 28, rng)
+    options = random_constraints(size, rng, wanted)[1]
+    k = 3 if len(options.get("include", ())) == 2 else 2
+    found = [method(cov, k, tol=0.02, **options).certificate for method in (relax, exact_pca)]
+    simple = [DiagonalProof(), FrobeniusProof(0.0, 0.0)]
+    simple += [GroupProof(proof) for proof in simple if "feature_groups" in wanted]
+    found += [replace(found[-1], leaves=(Leaf(proof),)) for proof in simple]
+    optimum = best_constrained(cov.to_dense(), k, **options)
+    return [(cov, certificate, optimum) for certificate in found]
+
+
 def edited(value, rng):
+    if is_dataclass(value):  # what a group proof wraps
+        return (
+            forged(Certificate(0.0, 2, 40, (Leaf(value),), 1.0), rng, prune=False).leaves[0].proof
+        )
     if isinstance(value, tuple):  # the trees of an orthogonal proof
         holders = (Certificate(0.0, 2, 40, tree, 1.0) for tree in value)
         return tuple(forged(holder, rng).leaves for holder in holders)
@@ -76,7 +99,7 @@ def edited(value, rng):
     return np.where(chosen, rng.choice([factor, 0]) * value + rng.choice([extreme, 0]), value)
 
 
-def forged(certificate, rng):
+def forged(certificate, rng, prune=True):
     leaves = list(certificate.leaves)
     proofs = list({leaf.proof: None for leaf in leaves})
     for proof in proofs if rng.random() < 0.5 else proofs[:1]:
@@ -86,7 +109,7 @@ def forged(certificate, rng):
         if "level" in names and "level" not in chosen and rng.random() < 0.7:
             changed = replace(changed, level=proof.level - abs(proof.level) * rng.uniform(0, 0.5))
         leaves = [Leaf(changed, leaf.path) if leaf.proof is proof else leaf for leaf in leaves]
-    if rng.random() < 0.2:
+    if prune and rng.random() < 0.2:
         place = rng.integers(len(leaves))
         proof, path = leaves[place].proof, leaves[place].path
         splits = [Leaf(proof, (*path, (int(rng.choice(WHOLE)), is_in))) for is_in in (True, False)]
