@@ -283,7 +283,9 @@ class SdpSolve:
             self._round(thorough=True)
             if sdp.closed or not closed:  # else a better vector has raised the standard
                 break
-        if self.gap_of() > 0.01:
+        # Where the variances are all alike, that bound is no match for a solved SDP.
+        variances = sdp.operator.diagonal
+        if self.gap_of() > (0.01 if variances.max() > 1.01 * np.median(variances) else 0.1):
             self._try_sample_space(1e10)
 
     def _round(self, *, thorough: bool) -> None:
