@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from spca_sdp._linalg import EPS
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import InvalidProofError, require
@@ -14,7 +15,13 @@ from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.certificates.groups import MAX_GROUPS, GroupNorms, GroupProof
 from spca_sdp.certificates.leaves import Leaf, Leaves  # old pickles look here for Leaf
 from spca_sdp.certificates.majorant import Established, Majorant, SupportBound, sum_rounded_up
-from spca_sdp.certificates.proofs import DiagonalProof, Proof, SpectralProof
+from spca_sdp.certificates.proofs import (
+    MAX_DENSE_SIZE,
+    MAX_MATRIX_SIZE,
+    DiagonalProof,
+    Proof,
+    SpectralProof,
+)
 from spca_sdp.certificates.spans import MAX_FACTOR_ENTRIES, KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
 from spca_sdp.constraints import Constraints
@@ -184,13 +191,19 @@ def proved_majorant(
     It is a little less than the check gave, so that it verifies on another machine, and on the
     same S held in another form.
     """
+    whole = isinstance(proof, SpectralProof) and proof.features is None
+    if whole and operator.gram_size > MAX_DENSE_SIZE:
+        return None
     try:
         found = proof.admitted(operator.size, 1.0).check(operator, entries, problem)
     except InvalidProofError:
         return None
     assert isinstance(found, Majorant)
     level = found.level + 1e-12 * (abs(found.level) + float(operator.envelope.max() ** 2))
-    weights = found.weights * (1 + 1e-14) + 10 * operator.rounding
+    if whole and operator.gram_size < operator.size:  # the factorisation of S itself is larger
+        level += 2 * (min(operator.size, MAX_MATRIX_SIZE) + 2) ** 2 * EPS * abs(level)
+    # A dense S spreads the rounding of its largest features, even once they are deflated.
+    weights = found.weights * (1 + 1e-14) + 10 * operator.rounding + operator.rounding.max() / 4
     return Majorant(level, weights, found.lift_trace * (1 + 1e-12))
 
 

@@ -13,10 +13,11 @@ from spca_sdp.certificates import door
 from spca_sdp.certificates.door import require
 from spca_sdp.certificates.majorant import Established, Majorant
 from spca_sdp.covariance.entries import LargeEntries
-from spca_sdp.covariance.operators import Operator
+from spca_sdp.covariance.operators import MatrixOperator, Operator
 from spca_sdp.problem import Problem
 
 MAX_DENSE_SIZE = 4000  # the largest matrix that a proof may ask to have factorised
+MAX_MATRIX_SIZE = 2**15  # up to here, a bound from data leaves room to be checked on a dense S
 
 
 class Proof(Protocol):
@@ -66,7 +67,7 @@ class SpectralProof:
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         weights = np.zeros(operator.size)
         if self.features is None:
-            require(operator.gram_size <= MAX_DENSE_SIZE)
+            require(can_factorise(operator, operator.gram_size))
             gram, rounding = operator.gram(), operator.rounding
         else:
             gram, rounding = operator.principal(self.features), operator.rounding[self.features]
@@ -75,6 +76,11 @@ class SpectralProof:
         forming = gram_error(rounding, len(gram))
         slack = psd_slack(self.level * np.eye(len(gram)) - gram)
         return Majorant(self.level + forming + slack + 2 * EPS * abs(self.level), weights)
+
+
+def can_factorise(operator: Operator, order: int) -> bool:
+    """A proof made on wide data must also be checked on S in full, if that is what was given."""
+    return order <= MAX_DENSE_SIZE or isinstance(operator, MatrixOperator)
 
 
 def gram_error(rounding: Floats, gram_size: int) -> float:

@@ -12,7 +12,7 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import require
 from spca_sdp.certificates.majorant import SupportBound
-from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, gram_error, psd_slack
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, can_factorise, gram_error, psd_slack
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import MatrixOperator, Operator
 from spca_sdp.problem import Problem
@@ -31,7 +31,7 @@ class KyFanProof:
         return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
-        require(operator.gram_size <= MAX_DENSE_SIZE)
+        require(can_factorise(operator, operator.gram_size))
         error = gram_error(operator.rounding, operator.gram_size)
         total = ky_fan_bound(operator.gram(), problem.rank, error)
         return SupportBound(problem, total, np.zeros(operator.size))
@@ -52,7 +52,7 @@ class TraceProof:
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
         shift = self.shift
         if not (is_gram_matrix(operator) and shift >= 0):
-            require(operator.size <= MAX_DENSE_SIZE or isinstance(operator, MatrixOperator))
+            require(can_factorise(operator, operator.size))
             matrix = operator.principal(np.arange(operator.size))
             np.fill_diagonal(matrix, matrix.diagonal() + shift)
             shift += psd_slack(matrix) + float(operator.rounding.sum())

@@ -12,7 +12,7 @@ from spca_sdp._linalg import EPS, largest, top_eigenpairs
 from spca_sdp.certificates import Certificate, Leaf
 from spca_sdp.certificates.door import InvalidProofError
 from spca_sdp.certificates.majorant import SupportBound
-from spca_sdp.certificates.proofs import MAX_DENSE_SIZE
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, MAX_MATRIX_SIZE
 from spca_sdp.certificates.spans import KyFanProof, SampleProof, TraceProof, is_gram_matrix
 from spca_sdp.covariance.entries import NO_ENTRIES
 from spca_sdp.covariance.operators import Operator
@@ -86,7 +86,7 @@ def ky_fan_bound(operator: Operator, problem: Problem, beat: float = math.inf) -
     if values.sum() >= beat:
         return None
     # S may be checked as a matrix, whose larger factorisation needs a larger allowance.
-    order = min(operator.size, MAX_DENSE_SIZE) + 8
+    order = min(operator.size, MAX_MATRIX_SIZE) + 8
     magnitude = abs(values[-1]) * order + 16 * np.abs(operator.diagonal).sum()
     extra = 3 * order * EPS * problem.rank * float(magnitude) * (size < operator.size)
     return checked(KyFanProof(), operator, problem, extra)
