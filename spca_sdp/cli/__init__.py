@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from spca_sdp.cli.arguments import parse
 from spca_sdp.cli.commands import run_compare, run_fit
 from spca_sdp.cli.output import tell
+from spca_sdp.cli.verify import run_verify
 
 __all__ = ["main"]
+
+_COMMANDS = {"fit": run_fit, "compare": run_compare, "verify": run_verify}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", str(message))
-            (run_fit if arguments.command == "fit" else run_compare)(arguments)
+            status = _COMMANDS[arguments.command](arguments) or 0
         sys.stdout.flush()
     except KeyboardInterrupt:
         tell("error", "interrupted.")
@@ -37,4 +40,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, MemoryError) as error:
         tell("error", str(error) or "out of memory.")
         return 1
-    return 0
+    return status

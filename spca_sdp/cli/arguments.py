@@ -29,7 +29,7 @@ class _Lines:
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="spca-sdp", description="Sparse PCA, with a proved bound on the best.")
     parser.add_argument("--version", action="version", version=f"spca-sdp {version('spca-sdp')}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,compare}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,compare,verify}")
 
     about = "print sparse components: their loadings, variance and gap"
     fit = commands.add_parser("fit", help=about, description=about, allow_abbrev=False)
@@ -55,6 +55,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--scree", type=Path, metavar="IMAGE", help="draw the variances, beside dense PCA's")
     add("--biplot", type=Path, metavar="IMAGE", help="draw samples and features on PC1 and PC2")
     add("--color-by", metavar="COLUMN", help="the groups of samples in the biplot")
+    add("--save", type=Path, metavar="RESULT", help="write the result and its proofs, for verify")
     _add_description(fit)
 
     about = "run every method on the same data"
@@ -66,6 +67,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--polish", action="store_true", help="give every method the same local search")
     add("--figure", type=Path, metavar="IMAGE", help="draw the comparison, as .png, .pdf or .svg")
     _add_description(compare)
+
+    about = "check a saved result against the data, and say what it proves"
+    verify = commands.add_parser("verify", help=about, description=about, allow_abbrev=False)
+    verify.add_argument("result", type=Path, metavar="RESULT", help="from fit --save, or save()")
+    verify.add_argument("file", type=Path, metavar="FILE", help="as for fit, with the same flags")
+    _add_description(verify)
 
     arguments = parser.parse_args(argv)
     if arguments.samples is not None and not arguments.covariance:

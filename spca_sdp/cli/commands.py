@@ -22,11 +22,13 @@ from spca_sdp.cli.source import Source, read_covariance
 from spca_sdp.cli.writing import check_targets, write_table
 from spca_sdp.experiments.comparison import compare
 from spca_sdp.methods.registry import METHODS
+from spca_sdp.storage import save
 
 
 def run_fit(arguments: Namespace) -> None:
     tables = _paths(arguments, "output", "scores", "correlations")
-    check_targets(arguments.file, tables, _paths(arguments, "figure", "scree", "biplot"))
+    images = _paths(arguments, "figure", "scree", "biplot")
+    check_targets(arguments.file, tables, images, _paths(arguments, "save"))
     options: dict[str, Any] = {"method": arguments.method}
     if arguments.time_limit is not None:
         if not METHODS[arguments.method].takes("time_limit"):
@@ -59,6 +61,8 @@ def run_fit(arguments: Namespace) -> None:
 
 def _write_results(arguments: Namespace, source: Source, result: Decomposition) -> None:
     cov, loadings = source.cov, result.to_frame()
+    if arguments.save:
+        save(result, arguments.save)
     if arguments.output:
         write_table(loadings, "feature", arguments.output)
     if arguments.scores:
@@ -76,7 +80,7 @@ def _write_results(arguments: Namespace, source: Source, result: Decomposition) 
 
 
 def run_compare(arguments: Namespace) -> None:
-    check_targets(arguments.file, {}, _paths(arguments, "figure"))
+    check_targets(arguments.file, {}, _paths(arguments, "figure"), {})
     if arguments.file is None:
         sample = datasets.spiked(n=200, d=200, s=10, spike=3.0, rng=0)
         source, truth = Source(sample.sample_covariance), sample.truth

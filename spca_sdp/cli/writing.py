@@ -22,7 +22,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _SHEET_ROWS = 2**20
 
 
-def check_targets(source: Path | None, tables: dict[str, Path], images: dict[str, Path]) -> None:
+def check_targets(
+    source: Path | None, tables: dict[str, Path], images: dict[str, Path], others: dict[str, Path]
+) -> None:
     """Refuse, before any solving, a path that cannot be written or that holds the input."""
     for flag, path in images.items():
         if path.suffix.lower() not in _IMAGES:
@@ -33,7 +35,7 @@ def check_targets(source: Path | None, tables: dict[str, Path], images: dict[str
             raise ValueError(f"{flag} cannot write {path.name}. Use .csv, .tsv or .xlsx.")
         if suffix == ".xlsx":
             require("openpyxl")
-    targets = images | tables
+    targets = images | tables | others
     for first, second in combinations(targets, 2):
         if targets[first].resolve() == targets[second].resolve():
             raise ValueError(f"{first} and {second} name the same file.")
