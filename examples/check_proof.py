@@ -635,14 +635,16 @@ def check_answer(result: Record, m: Matrix, *, alone: bool = True, bounded: bool
     if alone and result.converged and not X.any():
         rounding = 256 * P.limit * m.r.max() + 1e-11 * m.E.max() + 1e-200
         require(result.upper_bound / m.u <= rounding, "zero loadings are called converged")
-    return claim(P, variances.sum(), result.upper_bound)
+    note = "" if X.any() else " (its loadings are all zero)"
+    return claim(P, variances.sum(), result.upper_bound) + note
 
 
 def check_relaxation(result: Record, m: Matrix) -> str:
     whole, active = problem_of(result.certificate, m), result.active
     P, kept = reduced(whole)
     w = mask(active, whole.n).sum()
-    require(P.relaxed and w > 0, "the problem is not a relaxation, or Z is empty")
+    require(P.relaxed and P.ks is None, "the certificate is not for the plain relaxation")
+    require(w > 0, "Z is empty")
     F, g = shaped(result.factor, w, result.factor.shape[1]), shaped(result.diagonal, w, least=0)
     Z = dot(F, F.T)
     require(not P.nonnegative or Z >= -1e-12, "Z has a negative entry")
@@ -665,12 +667,13 @@ def check_relaxation(result: Record, m: Matrix) -> str:
     return claim(whole, result.lower_bound, result.upper_bound)
 
 
-def deflated(m: Matrix, x: Array, bound: float | None) -> Matrix:
+def deflated(m: Matrix, x: Array, bound: float | None, kept: Array) -> Matrix:
     p, N = dot(m.A, x), noise(x, m.r)
     V = dot(x, p)
     if V > 2 * N:
         scale = m.E.max() if bound is None else min(abs(bound) / m.u, m.E.max())
-        require(N * (abs(p).max() / V) ** 2 <= 16 * N + 1e-9 * scale, "a deflation is unstable")
+        error = N * (abs(p[kept]).max() / V) ** 2
+        require(error <= 16 * N + 1e-9 * scale, "a deflation is unstable")
     if V <= 4 * N:
         return m
     h = p / np.sqrt(V)
@@ -680,6 +683,8 @@ def deflated(m: Matrix, x: Array, bound: float | None) -> Matrix:
 def check_decomposition(result: Record, m: Matrix) -> str:
     parts, diag, claims = result.components, m.A.diagonal(), []
     require(len(parts) > 0, "there is no component")
+    require([part.constraints == parts[0].constraints for part in parts], "the constraints differ")
+    _, kept = reduced(valid(m, max(part.k for part in parts), 1, parts[0].constraints))
     error = abs(result.total_variance / m.u - diag.sum())
     require(error <= 1e-9 * abs(diag).sum(), "the total variance is not the trace of S")
     given = [
@@ -698,7 +703,7 @@ def check_decomposition(result: Record, m: Matrix) -> str:
         claims.append(f"span: {claim(P, result.span_variance, result.span_bound)}")
     for i, part in enumerate(parts):
         if i > 0:
-            m = deflated(m, parts[i - 1].loadings, part.upper_bound)
+            m = deflated(m, parts[i - 1].loadings, part.upper_bound, kept)
         bounded = not (orthogonal and part.upper_bound is None and part.certificate is None)
         proved = check_answer(part, m, alone=False, bounded=bounded)
         claims.append(f"component {i}{', on the deflated matrix' if i else ''}: {proved}")

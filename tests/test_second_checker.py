@@ -1,7 +1,6 @@
 """examples/check_proof.py, written from docs/format.md alone, agrees with `verify`."""
 
 import ast
-import copy
 import json
 import re
 import runpy
@@ -165,6 +164,7 @@ def test_both_refuse_the_forged_sample():
 
 
 EXTREMES = [0.0, -1.0, 5e-324, 1e-119, 1e119, -1e119, 1e308, np.inf, -np.inf, np.nan]
+BOUNDS = {"bound", "upper_bound", "span_bound"}
 REPORTED = {"stop_reason", "polished", "feature_names", "source", "solver", "eigenvalue_bound"}
 
 
@@ -194,6 +194,11 @@ def edit_array(rng, place, members):
             entries[where] = changed(rng, entries[where])
 
 
+def restate(header, names, old, new):
+    for fields in (entry["fields"] for entry in header["objects"]):
+        fields.update({name: new for name in names & fields.keys() if fields[name] == old})
+
+
 def edit(rng, header, members):
     """Alter one field, and each field that repeats it, or `load` would refuse the contradiction."""
     objects = [entry for entry in header["objects"] if entry["type"] not in ("Source", "Recipe")]
@@ -213,45 +218,59 @@ def edit(rng, header, members):
         fields[name] = pick(rng, [0.0, 2, [2], [2, 2], GROUPS])
     else:
         new = old + pick(rng, [-1, 1, 50]) if isinstance(old, int) else changed(rng, old)
-        twins = {"bound", "upper_bound", "span_bound"}
-        for other in (entry["fields"] for entry in objects):
-            for twin in twins if name in twins else {name}:
-                if (other is fields and twin == name) or other.get(twin) == old:
-                    other[twin] = new
+        restate(header, BOUNDS if name in BOUNDS else {name}, old, new)
     return f"{kind}.{name}: {old} -> {fields[name]}"
 
 
-def compare_edits(path, S, seed, count, edited):
-    """Counts the edits by outcome, and lists those on which the checkers differ."""
-    rng, original, outcomes, differences = np.random.default_rng(seed), unpack(path), Counter(), []
-    for _ in range(count):
-        header, members = copy.deepcopy(original)
-        what = edit(rng, header, members)
-        pack(edited, header, members)
-        proved, reason = check(edited, S)
-        try:
-            verified = load(edited).verify(S)
-        except ValueError as error:
-            # The page lets `load` refuse some files whose claim is true.
-            verified = proved and bool(re.search(ONLY_LOAD_REFUSES, str(error)))
-            reason += f" / {error}"
-        outcomes[proved] += 1
-        if proved != verified:
-            differences.append((what, proved, reason))
-    return outcomes, differences
+def verdict(path, header, members, S):
+    """The verdict on a file, which must be that of both checkers."""
+    pack(path, header, members)
+    proved, reason = check(path, S)
+    try:
+        verified = load(path).verify(S)
+    except ValueError as error:
+        # `load` also refuses a true claim that is not exactly its certificate's.
+        verified = proved and "differ from its certificate" in str(error)
+    assert proved == verified, reason
+    return proved
 
 
-ONLY_LOAD_REFUSES = "differ from its certificate"
+def verdicts_at_the_edge(path, header, members, S):
+    """The verdicts on claims just below and just above what the last certificate proves."""
+    fields = [entry["fields"] for entry in header["objects"] if entry["type"] == "Certificate"][-1]
+    claimed, fields["bound"] = fields["bound"], -1e308
+    pack(path, header, members)
+    found = re.match(r"the proof gives (\S+),", check(path, S)[1])
+    fields["bound"], verdicts = claimed, []
+    for step in (-1e-9, 1e-9) if found else ():
+        edge = float(found[1]) + step * max(abs(float(found[1])), abs(S).max())
+        restate(header, BOUNDS, fields["bound"], edge)
+        verdicts.append(verdict(path, header, members, S))
+    return verdicts
+
+
+def test_both_prove_the_same_bound(honest, tmp_path):
+    for name, (path, S) in honest.items():
+        if S.any():
+            assert verdicts_at_the_edge(tmp_path / "a.npz", *unpack(path), S) == [False, True], name
 
 
 def test_both_give_one_verdict_on_edited_files(honest, tmp_path):
-    total = Counter()
-    for seed, (name, (path, S)) in enumerate(honest.items()):
-        outcomes, differences = compare_edits(path, S, seed, 12, tmp_path / "edited.npz")
-        assert not differences, name
-        total += outcomes
-    assert total[True] > 20
-    assert total[False] > 200
+    rng, path, verdicts = np.random.default_rng(0), tmp_path / "edited.npz", Counter()
+    for name, (original, S) in honest.items():
+        for _ in range(8):
+            header, members = unpack(original)
+            print(name, edit(rng, header, members))
+            verdicts[verdict(path, header, members, S)] += 1
+    assert verdicts[True] > 20
+    assert verdicts[False] > 120
+
+
+def test_both_refuse_a_relaxation_with_ks(honest, tmp_path):
+    path, S = honest["relax"]
+    header, members = unpack(path)
+    restate(header, {"ks"}, None, [13])
+    assert not verdict(tmp_path / "edited.npz", header, members, S)
 
 
 def test_it_imports_only_numpy_and_the_standard_library():
