@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/python examples/spiked_comparison.py
 
 test: .venv/.test
-	$(BIN)/python -m pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -132,6 +132,6 @@ def test_a_used_up_budget_says_how_to_go_on(monkeypatch):
 
 def test_a_correlated_group_of_low_variance_is_found():
     rng = np.random.default_rng(0)
-    X = 2 * rng.standard_normal((400, 3000))
-    X[:, -10:] = 1.5**0.5 * rng.standard_normal((400, 1))
-    assert list(sdp_pca(Covariance.from_data(X), 10).support) == list(range(2990, 3000))
+    X = 2 * rng.standard_normal((300, 2600))
+    X[:, -10:] = 1.5**0.5 * rng.standard_normal((300, 1))
+    assert list(sdp_pca(Covariance.from_data(X), 10).support) == list(range(2590, 2600))
