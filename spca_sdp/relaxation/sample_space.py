@@ -89,7 +89,8 @@ def _factor(operator: Operator, problem: Problem) -> tuple[Indices, Floats, Floa
         left = variances - np.einsum("ij,ij->i", A, A)
         if left.max() <= 10 * negligible:
             break
-    return None if left.min() < -0.01 * top[-1] else (pivots, basis, A)  # S is indefinite
+    indefinite = left.min() < -max(0.01 * top[-1], negligible)
+    return None if indefinite else (pivots, basis, A)
 
 
 @dataclass(frozen=True)
