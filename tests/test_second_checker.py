@@ -148,11 +148,11 @@ def test_the_honest_results_hold_every_type_on_the_page(honest):
         assert any(split[field]["shape"][0] for split in splits), field
 
 
-@pytest.mark.parametrize("name", ["sdp", "frobenius_tree", "weighted_tree"])
-def test_both_accept_version_1(name):
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*_v[12]_*.npz")), ids=lambda path: path.stem)
+def test_both_accept_the_samples(path):
     S = np.cov(pd.read_csv(SAMPLES / "measurements.csv").T)
-    path = SAMPLES / f"component_v1_{name}.npz"
-    assert check(path, S)[0]
+    proved, reason = check(path, S)
+    assert proved, reason
     assert load(path).verify(S)
 
 
