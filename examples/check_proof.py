@@ -633,7 +633,7 @@ def check_answer(result: Record, m: Matrix, *, alone: bool = True, bounded: bool
     check_certificate(result.certificate, P, result.upper_bound, m)
     require(variances.sum() <= result.upper_bound, "the variance is above its bound")
     if alone and result.converged and not X.any():
-        rounding = 256 * P.limit * m.r.max() + 1e-11 * m.E.max() + 1e-200
+        rounding = 256 * min(P.limit, len(m.r)) * m.r.max() + 1e-11 * m.E.max() + 1e-200
         require(result.upper_bound / m.u <= rounding, "zero loadings are called converged")
     note = "" if X.any() else " (its loadings are all zero)"
     return claim(P, variances.sum(), result.upper_bound) + note

@@ -121,7 +121,9 @@ def require_names(stated: Names, actual: Names) -> None:
 
 def require_nothing_left(operator: Operator, k: float, bound: float) -> None:
     """The bound is at the level of rounding."""
-    noise = 256 * k * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
+    noise = (
+        256 * min(k, operator.size) * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
+    )
     require(bound / operator.unit <= noise + 1e-200, "the loadings are zero, but variance is left")
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spca_sdp._budget import spend
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries, large_entries
+from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.tiles import Tiles
 
+_BUDGETED_ENTRIES = 1_500_000
 _FORESEEN = 400_000
 _SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
 _SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
@@ -75,11 +77,13 @@ class EntryCache:
                 and threshold * operator.unit > shared.entries.threshold * shared.operator.unit
             ):
                 return large_entries(operator, threshold)
+        # Each round pays for every entry, so a budget shared among components affords fewer.
+        limit = MAX_ENTRIES if spend(0.0) == math.inf or len(operator.held) else _BUDGETED_ENTRIES
         # Where variances are even, a pass costs the same at any threshold.
         lowest = threshold * (
             0.4 if _area(operator, 0.4 * threshold) < 1.3 * cost else _SHARED_MARGIN
         )
-        shared.entries = large_entries(operator, lowest, needed=threshold)
+        shared.entries = large_entries(operator, lowest, needed=threshold, limit=limit)
         shared.operator = operator
         return shared.entries.above(threshold)
 

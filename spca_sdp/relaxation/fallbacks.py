@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import FLOPS, require
+from spca_sdp._budget import FLOPS, require, spend
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
@@ -18,6 +18,8 @@ from spca_sdp.relaxation.extension.outside import Graph
 from spca_sdp.relaxation.feasible import positive_side
 from spca_sdp.relaxation.loop import WorkingSet
 from spca_sdp.relaxation.rank_one import climb
+
+_BUDGETED_ENTRIES = 500_000  # the most that the thresholding proof takes under a budget of work
 
 
 def spectral_proof(top: float, features: Indices | None = None) -> SpectralProof:
@@ -44,12 +46,14 @@ def thresholding_proof(sdp: WorkingSet) -> SplitProof | None:
     problem, entries, empty = sdp.problem, sdp.cache.entries, np.zeros((0, 0))
     if entries.threshold == math.inf:
         return None
+    if problem.k and spend(0.0) < math.inf:
+        entries = entries.above(entries.threshold_for(_BUDGETED_ENTRIES))
     top = float(np.abs(entries.values).max(initial=entries.threshold))
     best, best_value, previous = None, sdp.upper, math.inf
     rhos = np.linspace(top, entries.threshold, 16) if problem.k else np.array([problem.penalty])
     for rho in rhos[rhos >= entries.threshold].tolist():
         bare = SplitProof(0.0, rho, NO_FEATURES, np.zeros(0), empty, empty, NO_FEATURES, empty)
-        proof = _with_perron_level(bare, sdp.operator, entries)
+        proof = _with_perron_level(bare, sdp.operator, entries.above(rho))
         value = problem.rank * proof.level + problem.l1_limit * rho
         if value < best_value:
             best, best_value = proof, value
