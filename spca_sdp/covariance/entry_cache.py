@@ -37,14 +37,23 @@ class EntryCache:
         self.operator, self.entries, self._shared = operator, NO_ENTRIES, shared
         self.margin = 0.9  # it goes this far below what is asked, so that later calls reuse it
         self.floor = 0.0  # the lowest threshold that fits in memory, once that is known
+        self._least = 0.0
 
     def down_to(self, threshold: float) -> LargeEntries:
         if threshold < self.entries.threshold and self.floor == 0:
             wanted = self.margin * threshold
-            self.entries = self._listed(wanted)
+            if (reachable := max(wanted, self._least)) < self.entries.threshold:
+                self.entries = self._listed(reachable)
             if self.entries.threshold > wanted:
                 self.floor = self.entries.threshold
         return self.entries
+
+    def forgo_passes(self) -> None:
+        """From now on, go no lower than the pass that all the deflations share, if there is one."""
+        shared = self._shared
+        if shared is not None and shared.operator is not None and len(self.operator.held):
+            lowest = shared.entries.threshold * shared.operator.unit / self.operator.unit
+            self._least = min(lowest / self.margin, self.entries.threshold)
 
     def foreseen(self) -> LargeEntries:
         """Some of the largest entries, from an earlier pass. They may steer, but prove nothing."""

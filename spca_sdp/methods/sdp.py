@@ -275,8 +275,9 @@ class SdpSolve:
                     sdp.try_thresholding()  # so that this does not pass for the widest gap
                 sdp.coarse &= self.gap_of() > COARSE_GAP
                 ready = (steady and not sdp.coarse) or sdp.work > self._work_share
-                self._round(thorough=ready and not self.settled and not sdp.closed)
-                self.settled |= ready and not sdp.closed
+                if not sdp.closed:  # else the thorough rounding below comes next
+                    self._round(thorough=ready and not self.settled)
+                    self.settled |= ready
                 yield
             sdp.finish()
             closed = sdp.closed

@@ -34,6 +34,7 @@ class Search:
     """Goes on from a basic SDP. `best` is the tree that finished, or else the tighter one."""
 
     def __init__(self, sdp: BasicSdp, incumbent: Incumbent) -> None:
+        sdp.cache.forgo_passes()
         self.incumbent, self._weighted = incumbent, WeightedTree(incumbent, sdp)
         self._trees: list[Tree] = [self._weighted]
 
@@ -55,7 +56,9 @@ class Search:
     def steps(self) -> Iterator[None]:
         """Pauses after each node."""
         weighted = self._weighted
-        if not weighted.finished and weighted.problem.slots <= MAX_FROBENIUS_K:
+        # Its nodes are cheap only if a column of S is, and on large sparse data that is not so.
+        cheap = weighted.problem.slots <= MAX_FROBENIUS_K and not len(weighted.operator.held)
+        if not weighted.finished and cheap:
             weighted.frobenius = FrobeniusTree(self.incumbent, weighted.cache, weighted.rho)
             self._trees.insert(0, weighted.frobenius)
         while self.stop is OUT_OF_TIME:
