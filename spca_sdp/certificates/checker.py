@@ -16,11 +16,11 @@ from spca_sdp.certificates.groups import MAX_GROUPS, GroupNorms, GroupProof
 from spca_sdp.certificates.leaves import Leaf, Leaves  # old pickles look here for Leaf
 from spca_sdp.certificates.majorant import Established, Majorant, SupportBound, sum_rounded_up
 from spca_sdp.certificates.proofs import (
-    MAX_DENSE_SIZE,
     MAX_MATRIX_SIZE,
     DiagonalProof,
     Proof,
     SpectralProof,
+    is_affordable,
 )
 from spca_sdp.certificates.spans import MAX_FACTOR_ENTRIES, KyFanProof, SampleProof, TraceProof
 from spca_sdp.certificates.split import SplitProof
@@ -192,7 +192,7 @@ def proved_majorant(
     same S held in another form.
     """
     whole = isinstance(proof, SpectralProof) and proof.features is None
-    if whole and operator.gram_size > MAX_DENSE_SIZE:
+    if whole and not is_affordable(operator.gram_size):
         return None
     try:
         found = proof.admitted(operator.size, 1.0).check(operator, entries, problem)

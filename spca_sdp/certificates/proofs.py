@@ -78,9 +78,13 @@ class SpectralProof:
         return Majorant(self.level + forming + slack + 2 * EPS * abs(self.level), weights)
 
 
+def is_affordable(order: int) -> bool:
+    return order <= MAX_DENSE_SIZE
+
+
 def can_factorise(operator: Operator, order: int) -> bool:
     """A proof made on wide data must also be checked on S in full, if that is what was given."""
-    return order <= MAX_DENSE_SIZE or isinstance(operator, MatrixOperator)
+    return is_affordable(order) or isinstance(operator, MatrixOperator)
 
 
 def gram_error(rounding: Floats, gram_size: int) -> float:
