@@ -105,12 +105,14 @@ def seconds_left() -> float:
     return max(_CURRENT.get().remaining, 0.0)
 
 
-def spend(work: float) -> float:
-    """Count this work as done, and return how much is left."""
+def work_left() -> float:
+    return _CURRENT.get().work
+
+
+def spend(work: float) -> None:
     budget = _CURRENT.get()
     if budget.work < math.inf:
         budget.work -= work
-    return budget.work
 
 
 def require(seconds: float = 0.0) -> None:

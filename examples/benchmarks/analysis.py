@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from common import blocked_gram, data_parser, print_table, read_counts, read_samples, timed
-from memory import in_fresh_process, peak_gib
+from common import blocked_gram, read_counts, read_samples, timed
+from memory import peak_gib, run_cases
 from scipy.sparse.linalg import svds
 
 from spca_sdp import ConvergenceWarning, Covariance, SparsePCA, sdp_pca, sparse_components
@@ -104,12 +104,5 @@ CASES: dict[str, Callable[[Path], Rows]] = {
 }
 
 
-def main() -> None:
-    parser = data_parser(__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    args = parser.parse_args()
-    print_table([row for name in args.cases for row in in_fresh_process(CASES[name], args.data)])
-
-
 if __name__ == "__main__":
-    main()
+    run_cases(CASES, __doc__)

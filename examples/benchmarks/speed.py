@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from common import blocked_gram, data_parser, print_table, read_samples, textbook_solve, timed
-from memory import in_fresh_process, peak_gib
+from common import blocked_gram, read_samples, textbook_solve, timed
+from memory import peak_gib, run_cases
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
@@ -114,12 +114,5 @@ def path(folder: Path) -> Rows:
 CASES = {case.__name__: case for case in (textbook, genes, wide, text, weak, path)}
 
 
-def main() -> None:
-    parser = data_parser(__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    args = parser.parse_args()
-    print_table([row for name in args.cases for row in in_fresh_process(CASES[name], args.data)])
-
-
 if __name__ == "__main__":
-    main()
+    run_cases(CASES, __doc__)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spca_sdp._budget import spend
+from spca_sdp._budget import work_left
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
 from spca_sdp.covariance.operators import Operator
@@ -87,7 +87,7 @@ class EntryCache:
             ):
                 return large_entries(operator, threshold)
         # Each round pays for every entry, so a budget shared among components affords fewer.
-        limit = MAX_ENTRIES if spend(0.0) == math.inf or len(operator.held) else _BUDGETED_ENTRIES
+        limit = MAX_ENTRIES if work_left() == math.inf or len(operator.held) else _BUDGETED_ENTRIES
         # Where variances are even, a pass costs the same at any threshold.
         lowest = threshold * (
             0.4 if _area(operator, 0.4 * threshold) < 1.3 * cost else _SHARED_MARGIN

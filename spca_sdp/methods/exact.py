@@ -22,7 +22,7 @@ from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.methods.grouped import GroupSearch
 from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.problem import Problem
-from spca_sdp.relaxation.sample_space import LARGE_K
+from spca_sdp.relaxation.sample_space import SAMPLE_SPACE_K
 from spca_sdp.relaxation.weighted import MAX_WEIGHTED_SIZE
 from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component
@@ -209,7 +209,7 @@ class ExactSolve(SdpSolve):
         return super()._certificate(problem)
 
     def _improve(self) -> Iterator[None]:
-        if self.sdp.problem.slots >= LARGE_K:
+        if self.sdp.problem.slots >= SAMPLE_SPACE_K:
             self._restart(self.fit.support, _STARTS)
             self._try_sample_space(1e11)
             if self._sampled:

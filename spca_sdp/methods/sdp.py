@@ -18,7 +18,7 @@ from spca_sdp._budget import (
     overtime,
     report,
     require,
-    spend,
+    work_left,
 )
 from spca_sdp._checks import check_flag, check_k, check_number
 from spca_sdp._threads import blas_threads
@@ -33,7 +33,7 @@ from spca_sdp.covariance.positive import entry_cache
 from spca_sdp.methods.grouped import GroupSolve
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.basic import COARSE_GAP, BasicSdp
-from spca_sdp.relaxation.sample_space import LARGE_K, SampleBound, sample_space_bound
+from spca_sdp.relaxation.sample_space import SAMPLE_SPACE_K, SampleBound, sample_space_bound
 from spca_sdp.restriction import Restriction
 from spca_sdp.results import Component, relative_gap
 from spca_sdp.rounding.extraction import chosen_k, round_relaxation
@@ -125,7 +125,7 @@ def sdp_components(
         for place in order:
             k, penalty = settings[place]
             solve = SdpSolve(cov, k, cache, previous, penalty=penalty, **options)
-            solve.sdp.max_work = spend(0.0) / (1 if place == order[-1] else 2)
+            solve.sdp.max_work = work_left() / (1 if place == order[-1] else 2)
             solves[place], previous = solve.run(), solve.sdp
     if stopped := [solve.sdp for solve in solves.values() if not solve.converged]:
         subject = "The SDP" if len(order) == 1 else f"The worst of {len(stopped)} open SDPs"
@@ -256,7 +256,11 @@ class SdpSolve:
     def _try_sample_space(self, work: float) -> None:
         """For a large k, that relaxation is often far tighter than the SDP."""
         operator, k = self.sdp.operator, self.sdp.problem.k or 0
-        if k >= LARGE_K and self._sampled is None and not self.sdp.problem.constraints.groups:
+        if (
+            k >= SAMPLE_SPACE_K
+            and self._sampled is None
+            and not self.sdp.problem.constraints.groups
+        ):
             problem, support = Problem(operator.size, int(k)), self.fit.support
             self._sampled = sample_space_bound(
                 operator, problem, support, beat=self.upper, work=work

@@ -17,6 +17,7 @@ from spca_sdp._budget import (
     report,
     require,
     spend,
+    work_left,
 )
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE
 from spca_sdp.covariance.entry_cache import EntryCache
@@ -267,7 +268,7 @@ class BasicSdp(Bracket):
 
     @property
     def _work_left(self) -> float:
-        return min(spend(0.0), self.max_work - self.work)
+        return min(work_left(), self.max_work - self.work)
 
     def _crowded(self) -> bool:
         """Whether Z uses most of the working set."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spca_sdp._budget import FLOPS, require, spend
+from spca_sdp._budget import FLOPS, require, work_left
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, SpectralProof
@@ -46,7 +46,7 @@ def thresholding_proof(sdp: WorkingSet) -> SplitProof | None:
     problem, entries, empty = sdp.problem, sdp.cache.entries, np.zeros((0, 0))
     if entries.threshold == math.inf:
         return None
-    if problem.k and spend(0.0) < math.inf:
+    if problem.k and work_left() < math.inf:
         entries = entries.above(entries.threshold_for(_BUDGETED_ENTRIES))
     top = float(np.abs(entries.values).max(initial=entries.threshold))
     best, best_value, previous = None, sdp.upper, math.inf

@@ -20,7 +20,7 @@ from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.span_bounds import SpanBound, checked
 
-LARGE_K = 40  # from here on it is worth trying for a single vector
+SAMPLE_SPACE_K = 40  # from here on it is worth trying for a single vector
 MAX_WIDTH = 600  # the highest rank of S that is tried
 _NEGLIGIBLE = 1e-6  # a variance left by the pivots, relative to the k-th largest
 _LEAST_TILT, _LEAST_STEP = 1e-7, 0.2
