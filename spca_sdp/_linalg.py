@@ -8,7 +8,7 @@ from scipy.linalg import LinAlgError, get_lapack_funcs, lapack
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 
-EPS = float(np.finfo(np.float64).eps)
+EPS, EPS32 = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 _THREADED_SIZE = 500
 
 

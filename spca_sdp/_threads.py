@@ -1,13 +1,22 @@
-"""Control of BLAS threads, which slow small factorisations down and fight our own workers."""
+"""Our own worker threads, and those of BLAS, which fight them and slow small factorisations."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import cache, partial
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
 from threadpoolctl import ThreadpoolController
+
+from spca_sdp._budget import require
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # The limit is process-wide, and from threadpoolctl 3.8 on only the thread that set it can undo it.
 # So one thread at a time owns it, and the others take BLAS as they find it.
@@ -30,6 +39,26 @@ def blas_threads(*, serial: bool) -> Iterator[int]:
     finally:
         del _ALLOWED[depth:]
         _OWNER.release()
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """`map` on as many threads as BLAS would have had. The budget is asked between items."""
+    items = iter(items)
+    if len(first := list(islice(items, 2))) < 2:
+        yield from map(work, first)
+        return
+    with blas_threads(serial=True) as threads, ExitStack() as stack:
+        pool = ThreadPoolExecutor(threads)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        pending: deque[Future[Result]] = deque()
+        for item in chain(first, items):
+            require()
+            pending.append(pool.submit(partial(copy_context().run, work, item)))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 @cache

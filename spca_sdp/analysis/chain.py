@@ -69,10 +69,10 @@ class Chain:
         return [link.solve for link in self.links if link.solve]
 
     def lowest_threshold(self) -> tuple[Operator, float]:
-        """The last operator, and a guess at the lowest rho that any solve needs, in its unit."""
-        last = self.solves[-1].sdp.operator
-        guesses = (solve.sdp.expected_rho() * solve.sdp.operator.unit for solve in self.solves)
-        return last, min(guesses) / last.unit
+        """The last operator, and in its unit a threshold that should serve every solve."""
+        sdps = [solve.sdp for solve in self.solves]
+        lowest = min(sdp.expected_threshold() * sdp.operator.unit for sdp in sdps)
+        return sdps[-1].operator, lowest / sdps[-1].operator.unit
 
     @property
     def widest_gap(self) -> float:

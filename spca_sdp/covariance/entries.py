@@ -77,13 +77,13 @@ def large_entries(
     if operator.envelope.max() ** 2 < threshold:
         return parts[0]
     tiles, count = Tiles(operator, fast=fast, sizes=only[0] if only else None), 0
-    envelope, error = tiles.envelope, tiles.error
-    underflow = 1e-30 if error else 0.0
+    error = operator.fast_error[tiles.order] * fast
+    underflow = 1e-30 if error.any() else 0.0
 
     def dense_hits(rows: slice, columns: slice, least: float) -> Hits:
         tile = np.ascontiguousarray(tiles.read(rows, columns))
         # The factor covers the rounding of the threshold to float32.
-        worst = error * envelope[rows].max() * envelope[columns].max() + underflow
+        worst = error[rows].max() * error[columns].max() + underflow
         hits = np.flatnonzero(np.abs(tile) >= float(least * (1 - 1e-6) - worst))
         i, j = np.divmod(hits.astype(np.int32), np.int32(tile.shape[1]))
         return i, j, tile.ravel()[hits].astype(np.float64)
@@ -93,7 +93,7 @@ def large_entries(
         hits = operator.stored_above(tiles.order[rows], tiles.order[columns], least)
         i, j, values = hits or dense_hits(rows, columns, least)
         i, j = i + rows.start, j + columns.start
-        values += np.copysign(error * envelope[i] * envelope[j] + underflow, values)
+        values += np.copysign(error[i] * error[j] + underflow, values)
         keep = (i < j) & (np.abs(values) > least)
         keep &= only is None or tiles.sizes[i] * tiles.sizes[j] > only[1]
         return LargeEntries(least, tiles.order[i[keep]], tiles.order[j[keep]], values[keep])

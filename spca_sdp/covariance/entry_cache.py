@@ -1,7 +1,6 @@
 """One pass over X'X for many rounds, and for every deflation of the same S."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,38 +21,77 @@ _SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
 class SharedPass:
     """The last full pass over any of the operators that come from one S by deflation.
 
-    `planned` names the operator and threshold for a pass that would serve them all.
+    `plan` is an operator and a threshold for a pass that should serve them all.
     """
 
     operator: Operator | None = None
     entries: LargeEntries = NO_ENTRIES
-    planned: Callable[[], tuple[Operator, float]] | None = None
+    plan: tuple[Operator, float] | None = None
+
+    def threshold(self, unit: float) -> float:
+        """That of the pass which is planned or made."""
+        operator, threshold = self.plan or (self.operator, self.entries.threshold)
+        return threshold * operator.unit / unit if operator else 0.0
+
+    def listed(self, operator: Operator, threshold: float) -> LargeEntries:
+        cost = _area(operator, threshold)
+        if self.plan is not None and threshold > self.threshold(operator.unit):
+            return self._by_plan(self.plan, operator, threshold, cost)
+        self.plan = None
+        if (moved := self._reused(operator, threshold, cost)) is not None:
+            return moved
+        # Each round pays for every entry, so a budget shared among components affords fewer.
+        limit = MAX_ENTRIES if work_left() == math.inf or len(operator.held) else _BUDGETED_ENTRIES
+        # Where variances are even, a pass costs the same at any threshold.
+        even = _area(operator, 0.4 * threshold) < 1.3 * cost
+        lowest = threshold * (0.4 if even else _SHARED_MARGIN)
+        self.entries = large_entries(operator, lowest, needed=threshold, limit=limit)
+        self.operator = operator
+        return self.entries.above(threshold)
+
+    def _by_plan(
+        self, plan: tuple[Operator, float], operator: Operator, threshold: float, cost: int
+    ) -> LargeEntries:
+        # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
+        if self.operator is not plan[0] and cost > 0.005 * _area(*plan):
+            self.entries, self.operator = large_entries(*plan), plan[0]
+            self.plan = (self.operator, self.entries.threshold)
+        return self._reused(operator, threshold, cost) or large_entries(operator, threshold)
+
+    def _reused(self, operator: Operator, threshold: float, cost: int) -> LargeEntries | None:
+        if self.operator is operator and threshold >= self.entries.threshold:
+            return self.entries.above(threshold)
+        return self.operator and _moved(self.entries, self.operator, operator, threshold, cost)
 
 
 class EntryCache:
     """The large entries of one operator, found again only when a lower threshold is needed."""
 
     def __init__(self, operator: Operator, shared: SharedPass | None = None) -> None:
-        self.operator, self.entries, self._shared = operator, NO_ENTRIES, shared
+        self.operator, self.entries = operator, NO_ENTRIES
+        self._shared = shared if operator.size > _SMALL else None
         self.margin = 0.9  # it goes this far below what is asked, so that later calls reuse it
         self.floor = 0.0  # the lowest threshold that fits in memory, once that is known
         self._least = 0.0
 
     def down_to(self, threshold: float) -> LargeEntries:
         if threshold < self.entries.threshold and self.floor == 0:
-            wanted = self.margin * threshold
+            wanted = max(self.margin * threshold, min(threshold, self.planned))
             if (reachable := max(wanted, self._least)) < self.entries.threshold:
                 self.entries = self._listed(reachable)
             if self.entries.threshold > wanted:
                 self.floor = self.entries.threshold
         return self.entries
 
-    def forgo_passes(self) -> None:
-        """From now on, go no lower than the pass that all the deflations share, if there is one."""
+    @property
+    def planned(self) -> float:
+        """The lowest threshold that a planned pass serves; 0 if there is no plan."""
         shared = self._shared
-        if shared is not None and shared.operator is not None and len(self.operator.held):
-            lowest = shared.entries.threshold * shared.operator.unit / self.operator.unit
-            self._least = min(lowest / self.margin, self.entries.threshold)
+        return shared.threshold(self.operator.unit) / 0.85 if shared and shared.plan else 0.0
+
+    def forgo_passes(self) -> None:
+        """From now on, go no lower than that."""
+        self._least = min(self.planned, self.entries.threshold)
 
     def foreseen(self) -> LargeEntries:
         """Some of the largest entries, from an earlier pass. They may steer, but prove nothing."""
@@ -64,47 +102,16 @@ class EntryCache:
         return _shifted(known, shared.operator, operator)
 
     def _listed(self, threshold: float) -> LargeEntries:
-        operator, shared = self.operator, self._shared
-        if shared is None or operator.size <= _SMALL:
-            return large_entries(operator, threshold)
-        cost = _area(operator, threshold)
-        if shared.planned is not None:
-            source, lowest = shared.planned()
-            # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
-            if cost < 0.005 * _area(source, _SHARED_MARGIN * lowest):
-                return large_entries(operator, threshold)
-            shared.entries = large_entries(source, _SHARED_MARGIN * lowest)
-            shared.operator, shared.planned = source, None
-        if shared.operator is operator and threshold >= shared.entries.threshold:
-            return shared.entries.above(threshold)
-        if shared.operator is not None:
-            moved = _moved(shared.entries, shared.operator, operator, threshold, cost)
-            if moved is not None:
-                return moved
-            if (
-                len(operator.held)
-                and threshold * operator.unit > shared.entries.threshold * shared.operator.unit
-            ):
-                return large_entries(operator, threshold)
-        # Each round pays for every entry, so a budget shared among components affords fewer.
-        limit = MAX_ENTRIES if work_left() == math.inf or len(operator.held) else _BUDGETED_ENTRIES
-        # Where variances are even, a pass costs the same at any threshold.
-        lowest = threshold * (
-            0.4 if _area(operator, 0.4 * threshold) < 1.3 * cost else _SHARED_MARGIN
-        )
-        shared.entries = large_entries(operator, lowest, needed=threshold, limit=limit)
-        shared.operator = operator
-        return shared.entries.above(threshold)
+        return (self._shared.listed if self._shared else large_entries)(self.operator, threshold)
 
 
 def _area(operator: Operator, threshold: float, sizes: Floats | None = None) -> int:
     """How many entries a pass would have to compute."""
-    tiles, held = Tiles(operator, fast=True, sizes=sizes), np.zeros(operator.size, dtype=bool)
-    held[operator.held] = True
-    held = held[tiles.order]
+    tiles, held = Tiles(operator, fast=True, sizes=sizes), len(operator.held)
     return sum(
-        held[rows].size * held[columns].size - int(held[rows].sum() * held[columns].sum())
+        (rows.stop - rows.start) * (columns.stop - columns.start)
         for rows, columns in tiles.above(lambda: threshold)
+        if columns.start >= held
     )
 
 
@@ -132,7 +139,7 @@ def _moved(
     rows, columns = known.rows[kept], known.columns[kept]
     values = _shifted(LargeEntries(0.0, rows, columns, known.values[kept]), source, target).values
     # A listed value may overstate its entry by twice the error of float32, and may now change sign.
-    doubt = np.sqrt(2 * (source.fast_error * source.envelope**2 + 1e-30) * ratio + rounding)
+    doubt = np.sqrt(2 * (source.fast_error**2 + 1e-30) * ratio + rounding)
     values += np.copysign(doubt[rows] * doubt[columns], values)
     return LargeEntries.joined([read, LargeEntries(-math.inf, rows, columns, values)])
 

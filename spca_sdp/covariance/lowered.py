@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from spca_sdp._linalg import EPS
+from spca_sdp._linalg import EPS, EPS32
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.operators import Operator, Reader
 
@@ -33,8 +33,9 @@ class LoweredOperator(Operator):
         return lowered
 
     @property
-    def fast_error(self) -> float:
-        return 2 * self.base.fast_error  # a float32 tile is rounded once more
+    def fast_error(self) -> Floats:
+        error = self.base.fast_error  # a float32 tile is rounded once more
+        return np.sqrt(error**2 + error.any() * EPS32 * self.envelope**2)
 
     @property
     def stored(self) -> Indices:

@@ -16,9 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from spca_sdp._budget import FLOPS, require
-from spca_sdp._linalg import EPS, chunks
+from spca_sdp._linalg import EPS, EPS32, chunks
 from spca_sdp._typing import Floats, Indices
-from spca_sdp.covariance.products import RowProducts, digest, row_products
+from spca_sdp.covariance.products import RowProducts, digest, row_products, row_squares
 
 Reader = Callable[[slice, slice], Floats]
 Hits = tuple[Indices, Indices, Floats]
@@ -42,7 +42,7 @@ class Operator(ABC):
     deflations
         For each deflation so far, the v for which v v' was taken from S, in the units of S.
     fast_error
-        What `reader` may add to entry (i, j) if it is `fast`, relative to e_i e_j.
+        A `reader` that is `fast` may move entry (i, j) by ``fast_error[i] * fast_error[j]``.
     """
 
     unit: float
@@ -52,8 +52,8 @@ class Operator(ABC):
     deflations: tuple[Floats, ...] = ()
 
     @property
-    def fast_error(self) -> float:
-        return 0.0
+    def fast_error(self) -> Floats:
+        return np.zeros(self.size)
 
     @property
     def stored(self) -> Indices:
@@ -250,9 +250,9 @@ class FactorOperator(Operator):
         return lambda rows, columns: ordered[rows] @ ordered[columns].T
 
     @property
-    def fast_error(self) -> float:
+    def fast_error(self) -> Floats:
         # Twice the textbook bound for n products summed in any order, plus the two conversions.
-        return (self.factor.shape[1] + 4) * float(np.finfo(np.float32).eps)
+        return math.sqrt((self.factor.shape[1] + 4) * EPS32) * self.envelope
 
     def principal_seconds(self, indices: Indices) -> float:
         return 2 * len(indices) ** 2 * self.factor.shape[1] / FLOPS
@@ -327,9 +327,35 @@ class SparseOperator(Operator):
     def combine_held(self, columns: Indices, weights: Floats) -> Floats:
         if len(self.held) < 4 * len(columns) or self.products.places[columns].min() < 0:
             return self.combine(columns, weights)
-        product = np.zeros(self.size)
-        product[self.held] = weights @ self.block(columns, self.held)
+        product, common = np.zeros(self.size), weights @ self.correction[columns]
+        product[self.held] = (
+            self.products.combine(columns, weights) - self.correction.take(self.held, 0) @ common
+        )
         return product
+
+    @property
+    def fast_error(self) -> Floats:
+        # As for dense data, but only stored entries add to a sum, and held pairs are not summed.
+        most = self.stored[self.products.places < 0].max(initial=0)
+        terms = np.minimum(self.stored, most) + self.removed.shape[1] + 6
+        squares = terms * EPS32 * self.products.squares
+        # Where that is much beside the variances that are left, the reader keeps to float64.
+        return np.sqrt(squares) * np.all(squares <= 4e-3 * self.envelope**2)
+
+    def reader(self, order: Indices, *, fast: bool) -> Reader:
+        if not (fast and self.fast_error.any()):
+            return super().reader(order, fast=False)
+        correction, held = self.correction.astype(np.float32), self.products.places >= 0
+
+        def read(rows: slice, columns: slice) -> Floats:
+            i, j = order[rows], order[columns]
+            if held[i].any() and held[j].any():
+                return self.block(i, j)
+            tile = self.products.single_block(i, j)
+            tile -= correction[i] @ correction[j].T
+            return tile
+
+        return read
 
     def stored_above(self, rows: Indices, columns: Indices, least: float) -> Hits | None:
         left, right = self.correction[rows], self.correction[columns]
@@ -399,17 +425,6 @@ def _scores(factor: Any, features: Indices, weights: Floats) -> Floats:
     padded = np.zeros((factor.shape[0], *weights.shape[1:]))
     np.add.at(padded, features, weights)
     return factor.T @ padded
-
-
-def row_squares(factor: Any) -> Floats:
-    """The sum of squares in each row of a CSR matrix."""
-    squares, indptr = np.zeros(factor.shape[0]), factor.indptr
-    filled = np.flatnonzero(np.diff(indptr))
-    for rows in np.split(filled, np.flatnonzero(np.diff(indptr[filled] // 2**20)) + 1):
-        if len(rows):
-            data = factor.data[indptr[rows[0]] : indptr[rows[-1] + 1]]
-            squares[rows] = np.add.reduceat(data * data, indptr[rows] - indptr[rows[0]])
-    return squares
 
 
 def product_rounding(squares: Floats, n_samples: int) -> Floats:

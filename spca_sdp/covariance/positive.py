@@ -29,7 +29,7 @@ class PositivePart(Operator):
         return clipped
 
     @property
-    def fast_error(self) -> float:
+    def fast_error(self) -> Floats:
         return self.base.fast_error
 
     @property

@@ -49,25 +49,27 @@ def truncated_power_steps(
     """
     # Never zero, so that a constant feature stays put.
     shift = (psd_shift(operator) if shift is None else shift) + 1e-12
-    runs = np.arange(len(starts))[:, None]
-    supports = starts[:, None]
-    loadings: Floats = np.ones((len(starts), 1))
-    previous = np.full(len(starts), -np.inf)
+    supports, loadings = np.repeat(starts[:, None], k, axis=1), np.zeros((len(starts), k))
+    loadings[:, 0], moving = 1.0, np.arange(len(starts))
+    variances, width = np.full(len(starts), -np.inf), 1
     for step in range(steps + 1):
+        support, x = supports[moving, :width], loadings[moving, :width]
         if step == steps or (step > 0 and expired()):
-            variances = np.array(list(map(operator.variance, supports, loadings)))
+            variances[moving] = list(map(operator.variance, support, x))
             break
-        used = np.flatnonzero(np.bincount(supports.ravel()))
-        weights = np.zeros((len(starts), len(used)))
-        weights[runs, np.searchsorted(used, supports)] = loadings
+        runs, used = np.arange(len(moving))[:, None], np.flatnonzero(np.bincount(support.ravel()))
+        weights = np.zeros((len(moving), len(used)))
+        weights[runs, np.searchsorted(used, support)] = x
         products = np.ascontiguousarray(operator.combine(used, weights.T).T)
-        variances = np.sum(products[runs, supports] * loadings, axis=1)
-        if np.all(variances - previous <= 1e-4 * np.abs(variances)):
+        reached = np.sum(products[runs, support] * x, axis=1)
+        products[runs, support] += shift * x
+        rising = reached - variances[moving] > 1e-4 * np.abs(reached)
+        variances[moving] = reached
+        moving, products, width = moving[rising], products[rising], k
+        if len(moving) == 0:
             break
-        previous = variances
-        products[runs, supports] += shift * loadings
-        supports = np.argpartition(np.abs(products), -k, axis=1)[:, -k:]
-        loadings = products[runs, supports]
-        loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+        supports[moving] = np.argpartition(np.abs(products), -k, axis=1)[:, -k:]
+        x = np.take_along_axis(products, supports[moving], axis=1)
+        loadings[moving] = x / np.linalg.norm(x, axis=1, keepdims=True)
     order = np.argsort(-variances, kind="stable")
     return supports[order], loadings[order], variances[order]

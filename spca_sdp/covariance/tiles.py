@@ -2,16 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from contextvars import copy_context
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from spca_sdp._budget import require
-from spca_sdp._threads import blas_threads
+from spca_sdp._threads import in_parallel
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.operators import Operator, Reader, SparseOperator
 
@@ -24,17 +22,17 @@ Result = TypeVar("Result")
 class Tiles:
     """S with the features in `order` of falling `sizes`, which by default are the envelope.
 
-    With `fast`, data is multiplied in float32, and entry (i, j) of a tile may be off by a further
-    ``error * envelope_i * envelope_j``.
+    Held features come first, and no tile mixes them with others. With `fast`, a tile may be off by
+    the operator's `fast_error`.
     """
 
     def __init__(self, operator: Operator, *, fast: bool, sizes: Floats | None = None) -> None:
         sizes = operator.envelope if sizes is None else sizes
         # Among sizes that are nearly equal, features that cost alike to read go together.
-        ranks = np.round(16 * np.log(np.maximum(sizes, 1e-300)))
-        self.order = np.lexsort((-operator.stored, -ranks)).astype(np.int32)
-        self.envelope, self.sizes = operator.envelope[self.order], sizes[self.order]
-        self._operator, self._fast, self.error = operator, fast, operator.fast_error * fast
+        stored, rank = operator.stored, np.round(16 * np.log(np.maximum(sizes, 1e-300)))
+        rank[operator.held] += 1e5
+        self.order = np.argsort(-rank - stored / (stored.max() + 1), kind="stable").astype(np.int32)
+        self.sizes, self._operator, self._fast = sizes[self.order], operator, fast
 
     @cached_property
     def read(self) -> Reader:
@@ -45,34 +43,32 @@ class Tiles:
         """Tiles that hold every pair whose sizes multiply to more than a rising threshold."""
         # A sparse tile has a high cost before its first entry, and is not read from cache anyway.
         height, width = (ROWS // 2, 4 * COLUMNS) if self._operator.stored.any() else (ROWS, COLUMNS)
-        ceiling, start = np.maximum.accumulate(self.sizes[::-1])[::-1], 0
-        while start < len(ceiling) and ceiling[start] * ceiling[start] > (least := threshold()):
-            reach = int(np.count_nonzero(ceiling[start] * ceiling > least))
-            stop = min(start + height, reach)
-            for first in range(start, reach, width):
-                rivals = ceiling[start:stop] * ceiling[first] > least
-                rows = slice(start, start + int(np.count_nonzero(rivals)))
-                yield rows, slice(first, min(first + width, reach))
-            start = stop
+        held, ceiling = len(self._operator.held), self.sizes.copy()
+        groups = [group for group in (range(held), range(held, len(ceiling))) if group]
+        for group in groups:
+            part = ceiling[group.start : group.stop]
+            part[:] = np.maximum.accumulate(part[::-1])[::-1]
+
+        def reach(group: range, size: float, least: float) -> int:
+            return group.start + np.count_nonzero(size * ceiling[group.start : group.stop] > least)
+
+        for upper, lower in combinations_with_replacement(groups, 2):
+            for start in upper[::height]:
+                least, strip = threshold(), range(start, min(start + height, upper.stop))
+                first, last = max(start, lower.start), reach(lower, ceiling[start], least)
+                if first >= last:
+                    break
+                for left in range(first, last, width):
+                    rows = slice(start, reach(strip, ceiling[left], least))
+                    yield rows, slice(left, min(left + width, last))
 
     def map(
         self, work: Callable[[slice, slice], Result], tiles: Iterable[Tile]
     ) -> Generator[Result, None, None]:
-        """Do `work` on each tile, on as many threads as BLAS would have had, and yield in order."""
-        with blas_threads(serial=True) as threads, ExitStack() as stack:
-            pool = ThreadPoolExecutor(threads)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            pending: deque[Future[Result]] = deque()
-            for tile in tiles:
-                require()
-                if len(self.order) <= ROWS:
-                    yield work(*tile)
-                    continue
-                self.read  # noqa: B018  (made once, before the workers share it)
-                pending.append(pool.submit(partial(copy_context().run, work, *tile)))
-                if len(pending) > 2 * threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        """Do `work` on each tile, in parallel, and yield in order."""
+        require()
+        self.read  # noqa: B018  (made once, before the workers share it)
+        return in_parallel(lambda tile: work(*tile), tiles)
 
 
 def hold_products(operator: Operator, count: int) -> None:

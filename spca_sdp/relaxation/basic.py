@@ -92,9 +92,12 @@ class BasicSdp(Bracket):
         self._value_before, self._loss = -math.inf, 0.0  # of earlier rounds
         self._leak = 0.3  # how strongly the held features may couple to the outside
 
-    def expected_rho(self) -> float:
+    def expected_threshold(self) -> float:
+        """A little below the rho in which the solve is likely to end."""
         count = min(working_set_size(len(self.start.support)), self.operator.size, self._max_size)
-        return first_iterate(self.operator, self.problem, self.start, count).rho
+        # The first guess is far too low where the variances fall away quickly.
+        guess = first_iterate(self.operator, self.problem, self.start, count).rho
+        return 0.65 * guess + 0.07 * abs(self.lower) / self.problem.slots
 
     def steps(self) -> Iterator[None]:
         """Pauses after each round. Call it again if a better `rounded` has opened the gap."""
@@ -159,6 +162,8 @@ class BasicSdp(Bracket):
         self._was_coarse = self.coarse = self.coarse and not whole
         self.max_signed = 3000 if size > 300 or not self._relative else 3 * size
         floor = max(self.cache.floor * (not whole), self._coarse_rho if self.coarse else 0.0)
+        # A set that is still too small lets rho fall further than it will in the end.
+        floor = max(floor, self.cache.planned * (not (whole or self._precise)))
         self._allowed = allowed = self.allowance(self.lower)
         if self.coarse:
             self._allowed = allowed = max(allowed, 0.1 * COARSE_GAP * abs(self.lower))
@@ -218,7 +223,8 @@ class BasicSdp(Bracket):
             count = min(self._additions(extension.spread if futile else 0.0), self.n_outside)
             if count and not (count := self._affordable(count, extension)):
                 return self._end(OUT_OF_WORK)
-            cheap = len(self.iterate.active) + count <= _CHEAP_SIZE
+            size = len(self.iterate.active) + count
+            cheap = size <= _CHEAP_SIZE or extension.rows_work(size) > 15 * _iteration_work(size)
             self._precise, self._loss = cheap or extension.loss < 10 * allowed, 0.0
             if count or not self.coarse:
                 return count or self._end(TOO_WIDE)

@@ -1,10 +1,11 @@
 """Choosing the rows of M that join outside features to the working set."""
 
 import math
+from collections import deque
 
 import numpy as np
 
-from spca_sdp._budget import require
+from spca_sdp._threads import in_parallel
 from spca_sdp._typing import Floats
 
 _ROWS_PER_BATCH_ENTRIES = 2**16  # keeps the iterates in cache
@@ -22,12 +23,14 @@ def quietest_rows(
     descent = (np.eye(len(box)) - metric).astype(np.float32)
     result = np.empty(rows.shape, dtype=np.float32)
     batch = max(_ROWS_PER_BATCH_ENTRIES // len(box), 256)
-    for start in range(0, len(rows), batch):
-        require()
+
+    def improve(start: int) -> None:
         low, high = _inner_box(rows[start : start + batch], box)
         if nonnegative:
             high[:] = np.inf
         result[start : start + batch] = _accelerated_descent(low, high, descent, steps)
+
+    deque(in_parallel(improve, range(0, len(rows), batch)))
     return result
 
 
