@@ -273,6 +273,49 @@ def test_both_refuse_a_relaxation_with_ks(honest, tmp_path):
     assert not verdict(tmp_path / "edited.npz", header, members, S)
 
 
+def with_array(header, members, kind, name, values):
+    """Give the last object of that type a new int64 array, or float64 if it is a matrix."""
+    member = "int64" if np.ndim(values) == 1 else "float64"
+    fields = [entry["fields"] for entry in header["objects"] if entry["type"] == kind][-1]
+    fields[name] = {"array": member, "start": len(members[member]), "shape": np.shape(values)}
+    members[member] = np.append(members[member], values).astype(member)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "accepted"),
+    [
+        ([3, -1, 12, -1, -1], True),
+        ([], False),
+        ([3, -1], False),
+        ([-1, -1], False),
+        ([13, -1, -1], False),
+        ([3, -1, 3, -1, -1], False),
+        ([3, -1, -2], False),
+    ],
+)
+def test_both_need_a_whole_tree_on_slots_that_exist(honest, tmp_path, nodes, accepted):
+    path, S = honest["sdp"]
+    header, members = unpack(path)
+    with_array(header, members, "Tree", "nodes", nodes)
+    restate(header, BOUNDS, load(path).upper_bound, 13.0)
+    assert verdict(tmp_path / "edited.npz", header, members, S) == accepted
+
+
+@pytest.mark.parametrize(
+    ("active", "accepted"), [([0, 12], True), ([0, 13], False), ([0, -1], False), ([0, 0], False)]
+)
+def test_both_check_positions_that_index_nothing(honest, tmp_path, active, accepted):
+    path, S = honest["orthogonal"]
+    header, members = unpack(path)
+    with_array(header, members, "OrthogonalProof", "active", active)
+    with_array(header, members, "OrthogonalProof", "lift", np.zeros((2, 0)))
+    for entry in header["objects"]:
+        if entry["type"] in ("SplitProof", "SpectralProof", "FrobeniusProof"):
+            entry.update(type="DiagonalProof", fields={})
+        entry["fields"].update({name: 13.0 for name in BOUNDS if entry["fields"].get(name)})
+    assert verdict(tmp_path / "edited.npz", header, members, S) == accepted
+
+
 def test_it_imports_only_numpy_and_the_standard_library():
     nodes = list(ast.walk(ast.parse(SCRIPT.read_text())))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
