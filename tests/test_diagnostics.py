@@ -35,6 +35,18 @@ def test_a_code_near_the_data_is_told_by_its_one_value(spiked):
         SparsePCA(k=1).fit(spiked)
 
 
+def test_several_outliers_must_be_more_than_heavy_tails_would_give():
+    X = np.random.default_rng(0).standard_normal((100, 5000))
+    X[:3, 0] = [25, -26, 27]
+    with pytest.warns(UserWarning, match=r"A few samples \(3\) carry .* rows 0, 1, 2,"):
+        warn_if_misleading(Covariance.from_data(X[:, :10]), np.eye(1, 10))
+    # Among this many features, one could have such a tail.
+    warn_if_misleading(Covariance.from_data(X), np.eye(1, 5000))
+    X[:3, 0] *= 3
+    with pytest.warns(UserWarning, match=r"A few samples \(3\) carry"):
+        warn_if_misleading(Covariance.from_data(X), np.eye(1, 5000))
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
 def test_an_outlier_in_a_later_component(form, unit, monkeypatch):

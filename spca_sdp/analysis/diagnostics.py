@@ -5,32 +5,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import stdtrit
 
-from spca_sdp._linalg import chunks, largest
+from spca_sdp._linalg import chunks
 from spca_sdp._reporting import warn
-from spca_sdp._typing import Floats, Indices
-from spca_sdp.analysis.scores import reduce_scores
-from spca_sdp.covariance.covariance import Covariance, correction_of, operator_of, samples_of
+from spca_sdp._typing import Floats
+from spca_sdp.analysis.outliers import outlier_message
+from spca_sdp.covariance.covariance import Covariance, operator_of
 from spca_sdp.covariance.inputs import is_dask
 from spca_sdp.covariance.samples import Samples
 from spca_sdp.covariance.spectrum import psd_shift
 
 _NEGATIVE = 1e-6  # of the trace: more than a matrix stored in float32 is off by
-_FEW, _MOST_SAMPLES = 0.1, 20_000  # the share of the samples, and the number, that may be outliers
-_APART = 3.0  # how many times further out they lie than any other sample
-_FAR = 40.0  # standard deviations; in raw gene data, several samples at once can reach 30
-_CHANCE = 1e-6  # that Gaussian scores have a sample so far out
-_NAMED = 5
 
 
-def warn_if_misleading(cov: Covariance, loadings: Floats, *, sample_names: Any = None) -> None:
+def warn_if_misleading(cov: Covariance, *fits: Floats, sample_names: Any = None) -> None:
     """Warn if S is indefinite, or if a few samples carry most of a component's variance.
 
-    `loadings` has one row for each component. Samples are looked at only if `cov` has data.
-    They are named by `sample_names`, or else by a DataFrame's index, or else by position.
+    Each fit has one row of loadings for each component. Samples are looked at only if `cov` has
+    data. They are named by `sample_names`, or else by a DataFrame's index, or else by position.
     """
-    for message in (indefinite_message(cov), outlier_message(cov, loadings, sample_names)):
+    outliers = (outlier_message(cov, loadings, sample_names) for loadings in fits)
+    for message in (_indefinite_message(cov), next(filter(None, outliers), None)):
         if message:
             warn(message)
 
@@ -53,7 +48,7 @@ def warn_if_covariance(samples: Samples) -> None:
     )
 
 
-def indefinite_message(cov: Covariance) -> str | None:
+def _indefinite_message(cov: Covariance) -> str | None:
     operator = operator_of(cov)
     shift = psd_shift(operator)
     if shift <= _NEGATIVE * np.abs(operator.diagonal).sum():
@@ -68,112 +63,3 @@ def indefinite_message(cov: Covariance) -> str | None:
         "has this covariance. The bounds hold for S, but variances can be overstated and their "
         f"shares can add up to more than 100%. {remedy}"
     )
-
-
-def outlier_message(cov: Covariance, loadings: Floats, sample_names: Any = None) -> str | None:
-    """About the first component whose variance is mostly that of a few samples, if there is one."""
-    if cov.data is None or (cov.n_samples or 0) < 5:
-        return None
-    samples, loadings = samples_of(cov), np.atleast_2d(loadings)
-    if sample_names is None and isinstance(cov.data, pd.DataFrame):
-        sample_names = cov.data.index
-    numbers, directions = _adjusted(cov, loadings)
-    if not numbers:
-        return None
-    for number, (totals, extremes) in zip(numbers, _tails(cov, samples, directions), strict=True):
-        rows, share, distance = _outliers(totals, extremes, float(cov.n_samples or 0))
-        if not len(rows):
-            continue
-        code = _shared_value(samples, rows, loadings[number]) if len(rows) > 1 else ""
-        if len(rows) > 1 and distance < _FAR and not code:
-            continue
-        index = None if sample_names is None else pd.Index(sample_names)[rows[:_NAMED]]
-        names = ", ".join(map(str, rows[:_NAMED]) if index is None else map(_shown, index))
-        names += f" and {len(rows) - _NAMED} more" if len(rows) > _NAMED else ""
-        who = "One sample carries" if len(rows) == 1 else f"A few samples ({len(rows)}) carry"
-        noun = ("row" if index is None else "sample") + "s" * (len(rows) > 1)
-        return (
-            f"{who} {share:.0%} of the variance of PC{number + 1}: {noun} {names}"
-            f"{', counting from 0' if index is None else ''}. {code}"
-            "Check for an outlier, or a code that stands for a missing value."
-        )
-    return None
-
-
-def _shown(label: Any) -> str:
-    return repr(label) if isinstance(label, str) else str(label)
-
-
-def _adjusted(cov: Covariance, loadings: Floats) -> tuple[list[int], Floats]:
-    """The components that add variance, and directions whose scores are what each one adds."""
-    products, directions, numbers = operator_of(cov) @ loadings.T, loadings.astype(float), []
-    for i, direction in enumerate(directions):
-        before = np.abs(loadings[i]) @ np.sqrt(np.abs(operator_of(cov).diagonal))
-        if (variance := direction @ products[:, i]) > 1e-10 * before**2:
-            overlaps = directions[i + 1 :] @ products[:, i] / variance
-            directions[i + 1 :] -= np.outer(overlaps, direction)
-            products[:, i + 1 :] -= np.outer(products[:, i], overlaps)
-            numbers.append(i)
-    return numbers, directions[numbers] / np.sqrt(operator_of(cov).unit)  # no square overflows
-
-
-def _tails(cov: Covariance, samples: Samples, directions: Floats) -> list[tuple[Floats, Floats]]:
-    """For each direction, the sums of w, w s and w s^2, and (s, w, row) for the largest scores."""
-    count = min(samples.shape[0] // 2, _MOST_SAMPLES) + 1
-
-    def trimmed(extremes: Floats) -> Floats:
-        if extremes.shape[1] <= 2 * count:
-            return extremes
-        return extremes[:, np.argpartition(np.abs(extremes[0]), -count)[-count:]]
-
-    def step(scores: Floats, weights: Floats, rows: range) -> list[tuple[Floats, Floats]]:
-        kept = weights > 0
-        w, places = weights[kept], np.arange(rows.start, rows.stop)[kept]
-        return [
-            (np.array([w.sum(), w @ s, w @ s**2]), trimmed(np.array([s, w, places])))
-            for s in scores[kept].T
-        ]
-
-    def merge(first: Any, second: Any) -> list[tuple[Floats, Floats]]:
-        pairs = zip(first, second, strict=True)
-        return [(a[0] + b[0], trimmed(np.hstack([a[1], b[1]]))) for a, b in pairs]
-
-    tails = reduce_scores(samples, correction_of(cov), directions, step, merge)
-    return [(totals, top[:, largest(np.abs(top[0]), count)]) for totals, top in tails]
-
-
-def _outliers(totals: Floats, extremes: Floats, n_samples: float) -> tuple[Indices, float, float]:
-    """The rows that stand apart and carry most of the variance, if any do.
-
-    Then come their share of it, and the least of their distances in the others' deviations.
-    """
-    scores, weights, rows = extremes
-    # Place m of each array is about taking out the m + 1 largest scores.
-    taken = np.cumsum([weights, weights * scores, weights * scores**2], axis=1)[:, :-1]
-    few = taken[0] <= max(_FEW, 1 / n_samples) * totals[0] * (1 + 1e-9)
-    left = totals[:, None] - taken[:, few]
-    mean, count = left[1] / left[0], n_samples * left[0] / totals[0]
-    deviation = np.sqrt(np.maximum(left[2] / left[0] - mean**2, 0.0) * count / (count - 1))
-    inner, outer = np.abs(scores[1:][few] - mean), np.abs(scores[:-1][few] - mean)
-    carrying = (2 * taken[2, few] > totals[2]) & (outer > _APART * inner)
-    # Among very few samples, equal scores are common and say little about the spread.
-    carrying &= (n_samples >= 10) | (deviation > 1e-6 * outer)
-    for m in np.flatnonzero(carrying)[::-1]:
-        distance = outer[m] / deviation[m] if deviation[m] > 0 else np.inf
-        if distance > -stdtrit(count[m] - 1, _CHANCE / n_samples):
-            return np.sort(rows[: m + 1]).astype(np.intp), taken[2, m] / totals[2], distance
-    return rows[:0].astype(np.intp), 0.0, 0.0
-
-
-def _shared_value(samples: Samples, rows: Indices, loadings: Floats) -> str:
-    """A sentence about the one value that these rows hold in the leading feature, if they do."""
-    feature = int(np.abs(loadings).argmax())
-
-    def held(values: Floats, block: range) -> set[float]:
-        return set(values[rows[(rows >= block.start) & (rows < block.stop)] - block.start, 0])
-
-    every_row, column = range(samples.shape[0]), np.array([feature])
-    found = samples.reduce(held, lambda a, b: a | b, every_row, columns=column)
-    if len(found) > 1 or not (value := found.pop()):
-        return ""
-    return f"Each has the value {value:g} in {samples.label(feature)}. "

@@ -15,7 +15,7 @@ from spca_sdp._checks import check_count, check_k, check_number
 from spca_sdp._reporting import warn
 from spca_sdp._typing import Floats, Indices, Seed
 from spca_sdp.analysis.components import polishes, sparse_components
-from spca_sdp.analysis.diagnostics import indefinite_message, outlier_message
+from spca_sdp.analysis.diagnostics import warn_if_misleading
 from spca_sdp.analysis.path import default_ks, listed, sparsity_path
 from spca_sdp.analysis.repeats import Repeats
 from spca_sdp.analysis.scores import adjusted_total
@@ -107,10 +107,7 @@ def choose_k(
         whole, k, n_components, cv, groups, rng, method=method, polish=polish, **options
     )
     # An outlier is in the training part of all folds but one, so two of them are enough.
-    outliers = (outlier_message(whole, loadings) for loadings in fits[:2])
-    for message in (indefinite_message(whole), next(filter(None, outliers), None)):
-        if message:
-            warn(message)
+    warn_if_misleading(whole, *fits[:2])
     return choice
 
 
