@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spca_sdp._budget import Budget
 from spca_sdp._checks import check_flag
 from spca_sdp._typing import Floats
-from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.components import sparse_components
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.diagnostics import warn_if_covariance, warn_if_misleading
 from spca_sdp.analysis.path import default_k
 from spca_sdp.analysis.repeats import Repeats
@@ -34,7 +35,6 @@ from spca_sdp.methods.registry import Method, resolve
 from spca_sdp.storage.records import RECORDS, Writer, decode
 
 _PICKLE_VERSION = 2
-_ADDED_IN_VERSION_2 = {"center": True, "missing": "raise"}
 
 
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -303,19 +303,18 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise ValueError(f"k must be a number, a list of numbers or 'auto', got {self.k!r}.")
         if self.k is not None and self.penalty is not None:
             raise ValueError("Give k or penalty, not both.")
-        return (
-            default_k(n_features, constraints)
-            if self.k is None and self.penalty is None
-            else self.k
-        )
+        if self.k is None and self.penalty is None:
+            return default_k(n_features, constraints)
+        return self.k
 
     def _options(self, budget: Budget) -> dict[str, Any]:
-        left = None if self.time_limit is None else max(budget.remaining, 0.0)
-        given = {"penalty": self.penalty, "time_limit": left}
         options: dict[str, Any] = {"method": self.method, "polish": self.polish}
         if resolve(self.method).seeded:
             options["rng"] = self._seed()
-        options |= {name: value for name, value in given.items() if value is not None}
+        if self.penalty is not None:
+            options["penalty"] = self.penalty
+        if self.time_limit is not None:
+            options["time_limit"] = max(budget.remaining, 0.0)
         return options | (self.method_options or {})
 
     def _seed(self) -> int:
@@ -356,15 +355,13 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"This pickle has format version {version}, and this release reads up to "
                 f"{_PICKLE_VERSION}. Upgrade spca_sdp."
             )
-        if version < 2:
-            state |= _ADDED_IN_VERSION_2
-            if "mean_" in state:
-                state |= {"_fill": state["mean_"], "_design": None, "_effects": None}
+        if version < 2 and "mean_" in state:
+            state |= {"_fill": state["mean_"], "_design": None, "_effects": None}
         if "decomposition_" in state:
             header, arrays, total = state["decomposition_"]
             parts = [header["result"], header.get("span", [])]
             components, span = decode(header | {"result": parts}, arrays)
             state["decomposition_"] = Decomposition(components, total, *span)
             state = dict.fromkeys(("span_variance_", "span_bound_", "span_gap_")) | state
-        defaults = dict.fromkeys(OPTIONS) | {"orthogonal": False, "nonnegative": False}
-        super().__setstate__(defaults | state)
+        # A parameter that an earlier release did not have takes its default.
+        super().__setstate__(vars(SparsePCA()) | state)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spca_sdp.analysis.variance import _rows, component_labels
+from spca_sdp.analysis.variance import component_labels, unit_loadings
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.inputs import read_loadings
 
 
 def score_correlations(cov: CovarianceLike, loadings: Any) -> pd.DataFrame:
@@ -38,14 +37,10 @@ def score_correlations(cov: CovarianceLike, loadings: Any) -> pd.DataFrame:
     1  0.8
     """
     cov = as_covariance(cov)
-    operator, names, size = operator_of(cov), cov.feature_names, cov.n_features
-    rows = _rows(loadings, names or range(size))
-    correlations = np.full((size, len(rows)), np.nan)
+    operator, names, rows = operator_of(cov), cov.feature_names, unit_loadings(loadings, cov)
+    correlations = np.full((cov.n_features, len(rows)), np.nan)
     varies = operator.diagonal > 0
-    for column, row in zip(correlations.T, rows, strict=True):
-        if np.shape(row) == (size,) and not np.any(np.asarray(row)):
-            continue
-        x = read_loadings(row, size, names)
+    for column, x in zip(correlations.T, rows, strict=True):
         product = operator @ x
         if (variance := x @ product) > 0:
             column[varies] = product[varies] / np.sqrt(operator.diagonal[varies]) / variance**0.5

@@ -12,7 +12,7 @@ from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Seed
 from spca_sdp.analysis.decomposition import Decomposition, without
 from spca_sdp.certificates import Certificate
-from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance import Covariance, operator_of
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.span import SpanSdp
 from spca_sdp.results import Component, relative_gap
@@ -26,7 +26,7 @@ _TREE_WORK = 1000
 
 
 def orthogonal_components(
-    cov: CovarianceLike,
+    cov: Covariance,
     ks: Sequence[int],
     *,
     solver: str = "auto",
@@ -36,17 +36,8 @@ def orthogonal_components(
 ) -> Decomposition:
     """Orthonormal vectors with at most ``ks[i]`` non-zeros each, and a bound on their best total.
 
-    Among components with the same k, those that add more variance come first.
-
-    Parameters
-    ----------
-    cov : Covariance, or a square array or DataFrame
-    ks : sequence of int
-        One for each component.
-    solver, tol, time_limit
-        As for `sdp_subspace`.
-    rng : int or numpy.random.Generator
-        For the starts of the search.
+    Among components with the same k, those that add more variance come first. The options are
+    those of `sdp_subspace`, and `rng` is for the starts of the search.
 
     Examples
     --------
@@ -57,7 +48,7 @@ def orthogonal_components(
     """
     work = WORK if tol is None else math.inf
     with Budget(time_limit, "orthogonal components", work), blas_threads(serial=True):
-        cov, rng = as_covariance(cov), np.random.default_rng(rng)
+        rng = np.random.default_rng(rng)
         operator, problem = operator_of(cov).private(), Problem.orthogonal(cov.n_features, ks)
         tol = None if tol is None else check_number("tol", tol, strict=True)
         sdp, ks = SpanSdp(operator, problem, tol, solver), problem.ks or ()

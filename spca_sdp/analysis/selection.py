@@ -10,19 +10,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from spca_sdp._budget import Budget
 from spca_sdp._checks import check_count, check_k, check_number
 from spca_sdp._reporting import warn
-from spca_sdp._typing import Floats, Indices, Seed
+from spca_sdp._typing import Floats, Seed
 from spca_sdp.analysis.components import polishes, sparse_components
 from spca_sdp.analysis.diagnostics import warn_if_misleading
 from spca_sdp.analysis.path import default_ks, listed, sparsity_path
 from spca_sdp.analysis.repeats import Repeats
+from spca_sdp.analysis.resampling import (
+    checked_whole,
+    counted_rows,
+    covariance_like,
+    fold_splits,
+    resamplable,
+)
 from spca_sdp.analysis.scores import adjusted_total
 from spca_sdp.constraints import OPTIONS, Constraints
-from spca_sdp.covariance.covariance import Covariance, correction_of, recipe_of, samples_of
-from spca_sdp.covariance.recipe import Recipe
-from spca_sdp.covariance.samples import Samples
+from spca_sdp.covariance.covariance import Covariance, correction_of
 from spca_sdp.methods.registry import Method, loadings_only, resolve
 
 
@@ -102,7 +106,7 @@ def choose_k(
     3
     """
     corrections = {"missing": missing, "sample_weight": sample_weight, "covariates": covariates}
-    whole, options = _whole(X, options, center=center, scale=scale, **corrections)
+    whole, options = checked_whole(X, options, center=center, scale=scale, **corrections)
     choice, fits = cross_validate(
         whole, k, n_components, cv, groups, rng, method=method, polish=polish, **options
     )
@@ -125,20 +129,20 @@ def cross_validate(
     **options: Any,
 ) -> tuple[CrossValidation, list[Floats]]:
     """`choose_k` for the data of `whole`, and the loadings of each fold at the k chosen."""
-    samples, n_features = _resamplable(whole), whole.n_features
+    samples, n_features = resamplable(whole), whole.n_features
     constraints = Constraints._read(whole, **{name: options.pop(name, None) for name in OPTIONS})
     options |= constraints.options  # by position, since a fold has no names
     candidates = default_ks(n_features, constraints) if k is None else listed("k", k)
     if k is None and constraints.groups:  # one group is a real choice, as one feature is not
         candidates = [constraints.nearest_k(1), *candidates]
     ks = sorted({check_k(value, n_features) for value in candidates})
-    splits = _splits(cv, samples, groups, np.random.default_rng(rng))
+    splits = fold_splits(cv, samples, groups, np.random.default_rng(rng))
 
     scores: list[list[float]] = []
     found: list[list[Any]] = []
     with Repeats(len(splits), "folds", options) as folds, loadings_only(method):
         for (train, test), share in zip(splits, folds, strict=True):
-            cov = _refit(whole, samples.take(train), method)
+            cov = covariance_like(whole, samples.take(train), method)
             fits = _fit_each(cov, ks, n_components, method, polish, share, folds.expired)
             if len(fits) == len(ks) or not scores:
                 held_out = samples.take(test)
@@ -215,9 +219,9 @@ def selection_frequency(
     [1.0, 1.0, 1.0]
     """
     corrections = {"missing": missing, "sample_weight": sample_weight, "covariates": covariates}
-    whole, options = _whole(X, options, center=center, scale=scale, **corrections)
-    samples = _resamplable(whole)
-    counted, names = _counted_rows(samples), whole.feature_names
+    whole, options = checked_whole(X, options, center=center, scale=scale, **corrections)
+    samples = resamplable(whole)
+    counted, names = counted_rows(samples), whole.feature_names
     n_samples, n_features = len(counted), whole.n_features
     n_resamples = check_count("n_resamples", n_resamples)
     if check_number("fraction", fraction, strict=True) >= 1:
@@ -228,7 +232,7 @@ def selection_frequency(
     with Repeats(n_resamples, "resamples", options) as shares, loadings_only(method):
         for done, share in enumerate(shares, start=1):
             rows = np.sort(generator.choice(counted, size, replace=False))
-            cov = _refit(whole, samples.take(rows), method)
+            cov = covariance_like(whole, samples.take(rows), method)
             fit = sparse_components(
                 cov, n_components, sparsity, method=method, polish=polish, **share
             )
@@ -238,77 +242,6 @@ def selection_frequency(
                 break
     index = None if names is None else pd.Index(list(names))
     return pd.Series(counts / done, index=index, name="frequency")
-
-
-def _whole(X: Any, options: dict[str, Any], **how: Any) -> tuple[Covariance, dict[str, Any]]:
-    """X checked once as a whole, so that an error names the caller's own row.
-
-    Then come the options, less the time that this took.
-    """
-    if isinstance(X, Covariance):
-        raise TypeError("Resampling needs the samples: pass X itself, not a Covariance.")
-    budget = Budget(options.get("time_limit"))
-    whole = Covariance.from_data(X, **how)
-    if options.get("time_limit") is not None:
-        options = {**options, "time_limit": max(budget.remaining, 0.0)}
-    return whole, options
-
-
-def _resamplable(whole: Covariance) -> Samples:
-    samples = samples_of(whole)
-    if (n_samples := len(_counted_rows(samples))) < 3:
-        raise ValueError(f"Resampling needs at least 3 samples, got n_samples={n_samples}.")
-    return samples.by_rows()
-
-
-def _counted_rows(samples: Samples) -> Indices:
-    weights = samples.weights
-    return np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
-
-
-def _refit(whole: Covariance, part: Samples, method: Method) -> Covariance:
-    """The covariance of some of the samples, built as `whole` was but from them alone."""
-    like: Any = recipe_of(whole)
-    data = part.table if part.rows is None else None
-    if data is None and callable(method):  # only the user's own method can need a copy
-        data = part.loaded("Use a method that is given by name.").T
-    try:
-        recipe = Recipe.checked(part, center=like.center, scale=like.scale, missing=like.missing)
-        return Covariance._from_samples(part, recipe, data, resampled=True)
-    except ValueError as error:
-        raise ValueError(f"In a resample of {part.shape[0]} rows: {error}") from error
-
-
-def _splits(
-    cv: Any, samples: Samples, groups: Any, rng: np.random.Generator
-) -> list[tuple[Indices, Indices]]:
-    n_samples, counted = samples.shape[0], _counted_rows(samples)
-    rows = np.arange(n_samples)
-    if groups is not None and np.shape(groups) != (n_samples,):
-        raise ValueError(
-            f"groups must be one label for each of the {n_samples} samples, "
-            f"got shape {np.shape(groups)}."
-        )
-    if hasattr(cv, "get_n_splits"):
-        pairs = cv.split(samples.table, **({} if groups is None else {"groups": groups}))
-    elif np.iterable(cv) and not isinstance(cv, str):
-        pairs = cv
-    else:
-        labels = rows if groups is None else pd.Series(groups).to_numpy()
-        units, distinct = pd.factorize(labels[counted], use_na_sentinel=False)
-        if check_count("cv", cv, minimum=2) > len(distinct):
-            most = f"n_samples={len(distinct)}" if groups is None else f"the {len(distinct)} groups"
-            raise ValueError(f"cv must be at most {most}, got cv={cv}.")
-        folds = np.array_split(rng.permutation(len(distinct)), int(cv))
-        pairs = [(counted[~held], counted[held]) for held in (np.isin(units, f) for f in folds)]
-    counts = np.isin(rows, counted)
-    splits = [(rows[train][counts[train]], rows[test][counts[test]]) for train, test in pairs]
-    if len(splits) < 2 or any(len(train) < 2 or len(test) < 1 for train, test in splits):
-        raise ValueError(
-            "cv must give at least two splits, each with two samples to fit and one to score. "
-            f"X has n_samples={n_samples}."
-        )
-    return splits
 
 
 def _fit_each(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from spca_sdp._typing import Floats
-from spca_sdp.covariance import CovarianceLike, as_covariance
+from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance
 from spca_sdp.covariance.inputs import read_loadings
 from spca_sdp.results import Component
 
@@ -40,13 +40,9 @@ def explained_variance(cov: CovarianceLike, loadings: Any) -> pd.DataFrame:
     """
     remaining = cov = as_covariance(cov)
     variances = []
-    for row in _rows(loadings, cov.feature_names or range(cov.n_features)):
-        if np.shape(row) == (cov.n_features,) and not np.any(np.asarray(row)):
-            variances.append(0.0)
-            continue
-        x = read_loadings(row, cov.n_features, cov.feature_names)
+    for x in unit_loadings(loadings, cov):
         variances.append(float(x @ (remaining @ x)))
-        remaining = remaining.deflate(x)
+        remaining = remaining.deflate(x) if x.any() else remaining
     return variance_table(np.array(variances), float(cov.diagonal().sum()))
 
 
@@ -60,6 +56,17 @@ def variance_table(variances: Floats, total: float) -> pd.DataFrame:
 
 def component_labels(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def unit_loadings(loadings: Any, cov: Covariance) -> list[Floats]:
+    """Each component as a unit vector in the order of `cov`'s features, or as zeros."""
+    size, names = cov.n_features, cov.feature_names
+    return [
+        np.zeros(size)
+        if np.shape(row) == (size,) and not np.any(np.asarray(row))
+        else read_loadings(row, size, names)
+        for row in _rows(loadings, names or range(size))
+    ]
 
 
 def _rows(loadings: Any, features: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from spca_sdp._files import written_whole
-from spca_sdp.analysis.components import Decomposition
+from spca_sdp.analysis.decomposition import Decomposition
 
 _MOST_PANELS = 12
 

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 import pandas as pd
 
-from spca_sdp.analysis.components import Decomposition
+from spca_sdp.analysis.decomposition import Decomposition
 
 _MOST_LOADINGS = 100
 

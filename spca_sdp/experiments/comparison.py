@@ -80,7 +80,7 @@ def _gap(own: Attempt, attempts: list[Attempt], k: int) -> float:
         return math.nan
     rows = np.atleast_2d(own.result.loadings)
     (rank, size), constraints = rows.shape, getattr(own.result, "constraints", UNCONSTRAINED)
-    if (constraints.count(np.flatnonzero(rows.any(axis=0))) if constraints else own.nonzeros) > k:
+    if constraints.count(np.flatnonzero(rows.any(axis=0))) > k:
         return math.nan
     bounds = [
         other.upper_bound

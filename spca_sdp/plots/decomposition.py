@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from spca_sdp._checks import check_count
 from spca_sdp._typing import Floats
-from spca_sdp.analysis.components import Decomposition
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.scores import training_scores
 from spca_sdp.covariance import Covariance, as_covariance, operator_of
 from spca_sdp.covariance.spectrum import leading_eigenpairs
