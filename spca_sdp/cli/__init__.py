@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Sequence
 
 from spca_sdp.cli.arguments import parse
-from spca_sdp.cli.commands import run_compare, run_fit
+from spca_sdp.cli.commands import run_compare, run_fit, run_verify
 from spca_sdp.cli.output import tell
-from spca_sdp.cli.verify import run_verify
 
 __all__ = ["main"]
 

@@ -44,6 +44,11 @@ def to_number(cell: str, decimal: str) -> float:
         return float(re.sub(r"[^-\d.]", "", plain)) if grouped else math.inf
 
 
+def either_mark(cell: str) -> float:
+    """`to_number` where the file's decimal mark is not known, or need not be the one typed."""
+    return to_number(cell.replace(",", "."), ".")
+
+
 def decimal_mark(cells: Sequence[str], separator: str) -> tuple[str, str | None]:
     """The mark that comes last in most cells, and a cell that leaves it in doubt, if all do."""
     marked = {

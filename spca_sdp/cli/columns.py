@@ -38,9 +38,10 @@ def assign_columns(table: Table, form: Format, notes: list[str]) -> Table:
     for name in () if form.features_in_rows else set(form.aside) - set(rows.about):
         gone.add(place := columns.find([name])[0])
         rows.about[name] = table.cells(place)
-    for i in sorted({*tops, *annotations(columns, form)} - gone):
-        top, unnamed = tops.get(i), columns.names is not None and not columns.names[i]
-        if top is None or i in worded or i in annotations(columns, form):
+    annotating = annotations(columns, form)
+    for i in sorted({*tops, *annotating} - gone):
+        top, unnamed = tops.get(i, []), columns.names is not None and not columns.names[i]
+        if i in worded or i in annotating:
             what = "holds text" if i in worded else "describes the features (see --keep)"
             notes.append(f"{columns.describe(i)} {what}, and is left out.")
         elif top or not (unnamed or form.features_in_rows):

@@ -1,15 +1,15 @@
-"""`spca-sdp fit` and `spca-sdp compare`."""
+"""`spca-sdp fit`, `compare` and `verify`."""
 
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from spca_sdp import datasets
-from spca_sdp.analysis.components import Decomposition, sparse_components
+from spca_sdp.analysis.components import sparse_components
 from spca_sdp.analysis.correlations import score_correlations
+from spca_sdp.analysis.decomposition import Decomposition
 from spca_sdp.analysis.diagnostics import warn_if_misleading
 from spca_sdp.analysis.path import default_k
 from spca_sdp.analysis.repeats import Repeats
@@ -22,7 +22,7 @@ from spca_sdp.cli.source import Source, read_covariance
 from spca_sdp.cli.writing import check_targets, write_table
 from spca_sdp.experiments.comparison import compare
 from spca_sdp.methods.registry import METHODS
-from spca_sdp.storage import save
+from spca_sdp.storage import load, save
 
 
 def run_fit(arguments: Namespace) -> None:
@@ -92,12 +92,20 @@ def run_compare(arguments: Namespace) -> None:
     table = compare(cov, k, methods=arguments.methods, truth=truth, polish=arguments.polish)
     if table["component"].isna().all():
         raise ValueError(f"no method could run. {table.index[0]} {table['status'].iloc[0]}")
-    first = np.atleast_2d(table["component"].dropna().iloc[0].loadings)
+    first = table["component"].dropna().iloc[0].loadings
     warn_if_misleading(cov, first, sample_names=source.samples)
     if arguments.figure:
         draw("comparison", arguments.figure, table, size=(10, 5), truth=truth)
     print(f"k={k}, with local search for {'every' if arguments.polish else 'no'} method.")
     print(comparison_text(table))
+
+
+def run_verify(arguments: Namespace) -> int:
+    """Say what a saved result proves about the data. Returns the exit status."""
+    result = load(arguments.result)  # first, because the data may take long to read
+    proved, words = result._verdict(read_covariance(arguments).cov)
+    print(words)
+    return 0 if proved else 1
 
 
 def _paths(arguments: Namespace, *flags: str) -> dict[str, Path]:

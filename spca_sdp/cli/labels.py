@@ -32,7 +32,7 @@ def check_columns(table: Table, kept: Container[str], notes: list[str], *, sampl
         edge, sure = place == 0 or last, True
         if name in kept or (samples and i >= 8 and not last):
             continue
-        if last and (_SUMMARY.fullmatch(name) or (count > 3 and _sums_the_rest(top, 1e-4))):
+        if last and (_SUMMARY.fullmatch(name) or (count > 3 and _sums_the_rest(top))):
             doubt, sure = "totals or means of the others", samples
         elif samples and _is_no_sample(i, values, names, whole, unnamed):
             doubt = "a label or a code, and not a sample"
@@ -68,11 +68,12 @@ def _is_no_sample(i: int, values: Floats, names: list[str], whole: Mask, unnamed
     if len(others) < 2 or name in others:
         return False
     odd = not re.search(r"\d", name) and np.mean([bool(re.search(r"\d", n)) for n in others]) > 0.7
+    undated = odd and all(map(DATE.search, others[-3:]))
     if not whole[i] or (levels := len(np.unique(column))) == 1:
-        return bool(odd and all(map(DATE.search, others[-3:])))
-    dated, keys = all(map(DATE.search, others[-3:])), unnamed and levels == len(column) > 3
+        return bool(undated)
+    keys = unnamed and levels == len(column) > 3
     unlike = _unlike(i, values, whole) or (len(column) >= 6 and _counts(column, first=i == 0))
-    return bool(_NO_SAMPLE.fullmatch(name) or (odd and dated) or sum([odd, keys, unlike]) >= 2)
+    return bool(_NO_SAMPLE.fullmatch(name) or undated or sum([odd, keys, unlike]) >= 2)
 
 
 def _counts(column: Floats, *, first: bool) -> bool:
@@ -81,9 +82,9 @@ def _counts(column: Floats, *, first: bool) -> bool:
     return len(column) >= (3 if first else 6) and bool(np.all(steps == 1))
 
 
-def _sums_the_rest(values: Floats, rtol: float) -> bool:
+def _sums_the_rest(values: Floats) -> bool:
     sums = np.nansum(values[:, :-1], axis=1)
-    return bool(np.count_nonzero(sums) > 1 and np.allclose(sums, values[:, -1], rtol, 0))
+    return bool(np.count_nonzero(sums) > 1 and np.allclose(sums, values[:, -1], rtol=1e-4, atol=0))
 
 
 def _unlike(i: int, values: Floats, whole: Mask) -> bool:

@@ -8,7 +8,7 @@ from itertools import compress, pairwise, takewhile
 
 import numpy as np
 
-from spca_sdp.cli.cells import decimal_mark, is_number, is_text, to_number
+from spca_sdp.cli.cells import decimal_mark, either_mark, is_number, is_text
 from spca_sdp.cli.columns import annotations, names_rows
 from spca_sdp.cli.format import Format
 from spca_sdp.cli.table import Axis
@@ -180,7 +180,7 @@ class Block:
         if self.form.covariance:  # it is square without its names
             return len(rows) - 1 == len(first) - (not is_number(first[0]))
         cells = [first[i] for i in measured]
-        values = [to_number(cell.replace(",", "."), ".") for cell in cells]
+        values = [either_mark(cell) for cell in cells]
         # Years, doses and wavelengths come in order.
         ordered = {(a < b) - (a > b) for a, b in pairwise(values)} in ({1}, {-1})
         gaps = self.form.missing != "raise" and not any(map(is_text, cells)) and first[0]

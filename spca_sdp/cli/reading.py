@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp.cli.cells import is_number, is_text, to_number
+from spca_sdp.cli.cells import either_mark, is_number, is_text
 from spca_sdp.cli.columns import assign_columns
 from spca_sdp.cli.format import Format
 from spca_sdp.cli.formats import read_table
@@ -27,7 +27,7 @@ def read_file(path: Path, form: Format, notes: list[str]) -> Table:
         return _as_matrix(table, notes)
     entries = table.values.data if sparse.issparse(table.values) else table.values
     for code in filter(is_number, form.missing_code):
-        entries[entries == to_number(code.replace(",", "."), ".")] = np.nan
+        entries[entries == either_mark(code)] = np.nan
     if form.features_in_rows:
         table = table.T
         for name in set(form.aside) - set(table.rows.about):

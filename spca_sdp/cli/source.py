@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from spca_sdp.cli.cells import is_number, is_text, to_number
+from spca_sdp.cli.cells import either_mark, is_number, is_text, to_number
 from spca_sdp.cli.format import Format
 from spca_sdp.cli.output import counted, tell
 from spca_sdp.cli.reading import read_file
@@ -79,7 +79,7 @@ def _about_samples(table: Table, name: str, arguments: Namespace, *, labels: boo
     if labels is None:
         labels = not any(map(is_number, distinct))
     numbers = np.array([to_number(cell, table.decimal) for cell in distinct])
-    gaps = [to_number(code.replace(",", "."), ".") for code in arguments.missing_code]
+    gaps = [either_mark(code) for code in arguments.missing_code]
     for place, (cell, number) in enumerate(zip(distinct, numbers, strict=True)):
         if labels:  # "none" and "-" are good names for a treatment
             problem = "is missing" * (cell in ("", "NA", *arguments.missing_code))
