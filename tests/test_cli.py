@@ -107,6 +107,7 @@ def test_compare_runs_as_a_module_without_a_file(tmp_path):
         ("fit data.csv --time-limit -1", "time_limit"),
         ("fit data.csv --method dense --time-limit 1", "takes no --time-limit"),
         ("fit data.csv -o ./data.csv", "would overwrite the input"),
+        ("fit data.csv --feature-groups matrix.csv -o matrix.csv", "would overwrite the input"),
         ("fit data.csv -o absent/out.csv", "no folder absent"),
         ("fit data.csv --figure out.doc", "must end in"),
         ("fit matrix.csv --covariance -k auto", "needs the samples"),

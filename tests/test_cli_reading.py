@@ -218,3 +218,11 @@ def test_npy_files(tmp_path):
         np.save(path, array)
         with pytest.raises(ValueError, match=message):
             read_file(path, Format(), [])
+
+
+@pytest.mark.parametrize("first", ["a,b,,,", "NA,NA,NA,NA,NA"])
+def test_a_first_line_of_full_width_is_not_blamed_for_its_width(read, first):
+    text = f"{first}\n1.5,2.5,0.5,4.5,3.5\n2.5,0.5,7.5,1.5,2.5\n0.5,3.5,1.5,2.5,9.5\n"
+    with pytest.raises(ValueError, match=r"line 1 has no numbers.*--skip-lines 1"):
+        read(text)
+    assert read(text, skip_lines=[1])[0].shape == (3, 5)

@@ -1,5 +1,6 @@
 """`spca-sdp fit`, `compare` and `verify`."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from spca_sdp.analysis.scores import training_scores
 from spca_sdp.analysis.selection import cross_validate
 from spca_sdp.cli.constraints import read_constraints
 from spca_sdp.cli.figures import draw, draw_loadings
+from spca_sdp.cli.formats import files_read
 from spca_sdp.cli.output import comparison_text, components_text
 from spca_sdp.cli.source import Source, read_covariance
 from spca_sdp.cli.writing import check_targets, write_table
@@ -28,7 +30,10 @@ from spca_sdp.storage import load, save
 def run_fit(arguments: Namespace) -> None:
     tables = _paths(arguments, "output", "scores", "correlations")
     images = _paths(arguments, "figure", "scree", "biplot")
-    check_targets(arguments.file, tables, images, _paths(arguments, "save"))
+    inputs = files_read(arguments.file)
+    if arguments.feature_groups and os.path.isfile(arguments.feature_groups):
+        inputs.append(Path(arguments.feature_groups))
+    check_targets(inputs, tables, images, _paths(arguments, "save"))
     options: dict[str, Any] = {"method": arguments.method}
     if arguments.time_limit is not None:
         if not METHODS[arguments.method].takes("time_limit"):
@@ -80,7 +85,8 @@ def _write_results(arguments: Namespace, source: Source, result: Decomposition) 
 
 
 def run_compare(arguments: Namespace) -> None:
-    check_targets(arguments.file, {}, _paths(arguments, "figure"), {})
+    inputs = files_read(arguments.file) if arguments.file else []
+    check_targets(inputs, {}, _paths(arguments, "figure"), {})
     if arguments.file is None:
         sample = datasets.spiked(n=200, d=200, s=10, spike=3.0, rng=0)
         source, truth = Source(sample.sample_covariance), sample.truth

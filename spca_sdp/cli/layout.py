@@ -121,8 +121,8 @@ class Block:
             shown = f"line{'s' * (len(lines) > 1)} {spans}{', ...' * (len(runs) > 9)}"
             self.notes.append(f"skipped {shown}, outside the table.")
 
-    def _fitting(self, row: Row, *, refuse: bool = False) -> Row:
-        if refuse or len(row.cells) != self.width:
+    def _fitting(self, row: Row) -> Row:
+        if len(row.cells) != self.width:
             raise ValueError(
                 f"line {row.line} has {len(row.cells)} cell(s), but most rows have {self.width}. "
                 f"Correct it, or pass --skip-lines {row.line}."
@@ -162,7 +162,11 @@ class Block:
         if form.header or (form.header is None and self._starts_with_names(numeric, measured)):
             return rows[start], start + 1
         if above and (above.numbers or above.filled > 1):  # a damaged header or row
-            self._fitting(above, refuse=True)
+            self._fitting(above)
+            raise ValueError(
+                f"line {above.line} has no numbers, and is not read as the names of the columns. "
+                f"Correct it, or pass --skip-lines {above.line}."
+            )
         return None, start
 
     def _count_names(self, row: Row, measured: list[int]) -> int:

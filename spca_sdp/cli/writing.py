@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from spca_sdp._files import written_whole
-from spca_sdp.cli.formats import files_read, require
+from spca_sdp.cli.formats import require
 
 _IMAGES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
@@ -23,9 +23,9 @@ _SHEET_ROWS = 2**20
 
 
 def check_targets(
-    source: Path | None, tables: dict[str, Path], images: dict[str, Path], others: dict[str, Path]
+    inputs: list[Path], tables: dict[str, Path], images: dict[str, Path], others: dict[str, Path]
 ) -> None:
-    """Refuse, before any solving, a path that cannot be written or that holds the input."""
+    """Refuse, before any solving, a path that cannot be written or that holds an input."""
     for flag, path in images.items():
         if path.suffix.lower() not in _IMAGES:
             raise ValueError(f"{flag} must end in one of {', '.join(_IMAGES)}.")
@@ -39,7 +39,6 @@ def check_targets(
     for first, second in combinations(targets, 2):
         if targets[first].resolve() == targets[second].resolve():
             raise ValueError(f"{first} and {second} name the same file.")
-    inputs = [] if source is None else files_read(source)
     for path in targets.values():
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}.")
