@@ -7,6 +7,7 @@ import numpy as np
 
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.kept import kept_part
 from spca_sdp.covariance.source import source_of
 from spca_sdp.problem import Problem
 from spca_sdp.results import Component, Relaxation
@@ -19,7 +20,7 @@ class Restriction:
         self._whole, self._asked = whole, asked
         self.kept, self.problem, self.cov = asked.kept(), asked.reduced(), whole
         if len(self.kept) < whole.n_features:
-            self.cov = Covariance(operator_of(whole).take(self.kept), whole.n_samples)
+            self.cov = Covariance(kept_part(operator_of(whole), self.kept), whole.n_samples)
 
     def certificate(self, certificate: Certificate, **claim: Any) -> Certificate:
         """The proofs keep the reduced numbering. Only the claim changes."""

@@ -80,8 +80,7 @@ class _Loadings(_Result):
         door.require(self.upper_bound is not None, NO_BOUND)
         self._require(operator)
         if self.converged and not self.loadings.any():
-            most = self._problem.l1_limit  # k, or the features of k groups
-            require_nothing_left(operator, most, door.number(self.upper_bound, -HUGE, HUGE))
+            require_nothing_left(operator, self._problem, self.upper_bound)
 
     def _require(self, operator: Operator) -> None:
         raise NotImplementedError

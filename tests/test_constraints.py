@@ -256,3 +256,34 @@ def test_the_command_keeps_them(table, tmp_path, capsys):
         assert_feasible(x, 2, True, [5], [2, 4], list("xxyyzz"))
     assert main([*flags, "--method", "pmd"]) != 0
     assert "--method pmd takes no --nonnegative" in capsys.readouterr().err
+
+
+def with_huge_features(n_samples, scale):
+    X = np.random.default_rng(n_samples).standard_normal((n_samples, 8))
+    return Covariance.from_data(X * ([scale] * 2 + [1] * 6))
+
+
+def test_a_huge_excluded_feature_does_not_excuse_zero_loadings():
+    cov = with_huge_features(30, 1e8)
+    zero = replace(sdp_pca(cov, 3, exclude=[0, 1]), loadings=np.zeros(8), variance=0.0)
+    assert "the loadings are zero, but variance is left" in zero.explain(cov)
+    assert replace(zero, converged=False).verify(cov)
+
+
+@pytest.mark.filterwarnings("ignore:No variance is left")
+@pytest.mark.parametrize("n_samples", [4, 30])
+def test_a_result_without_huge_features_verifies_on_the_dense_matrix(n_samples):
+    cov = with_huge_features(n_samples, 1e8)
+    results = [solve(cov, 3, exclude=[0, 1]) for solve in (sdp_pca, exact_pca, relax)]
+    results.append(sdp_pca(cov, 2, include=[4, 5]))
+    for nonnegative in (False, True):
+        results.append(
+            five := sparse_components(cov, 5, 3, exclude=[0, 1], nonnegative=nonnegative)
+        )
+        assert five[4].verify(five.deflated(cov, 4))
+    assert all(result.verify(cov) and result.verify(cov.to_dense()) for result in results)
+
+
+def test_an_excluded_feature_of_any_size_leaves_the_bound_tight():
+    bounds = [sdp_pca(with_huge_features(30, s), 3, exclude=[0, 1]).upper_bound for s in (1, 1e30)]
+    assert bounds[1] == pytest.approx(bounds[0], rel=1e-5)

@@ -11,6 +11,7 @@ from spca_sdp.certificates.certificate import HUGE, Certificate
 from spca_sdp.certificates.checker import admitted_problem
 from spca_sdp.certificates.door import require
 from spca_sdp.covariance.inputs import Names
+from spca_sdp.covariance.kept import kept_part
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
@@ -119,12 +120,12 @@ def require_names(stated: Names, actual: Names) -> None:
         require(moved is None, f"the feature {moved!r} stands at another position in the data")
 
 
-def require_nothing_left(operator: Operator, k: float, bound: float) -> None:
-    """The bound is at the level of rounding."""
-    noise = (
-        256 * min(k, operator.size) * operator.rounding.max() + 1e-11 * operator.envelope.max() ** 2
-    )
-    require(bound / operator.unit <= noise + 1e-200, "the loadings are zero, but variance is left")
+def require_nothing_left(operator: Operator, problem: Problem, bound: Any) -> None:
+    """The bound is at the level of rounding, in the features that a solution may use."""
+    part = kept_part(operator, problem.kept())
+    most = min(problem.reduced().l1_limit, part.size)  # k, or the features of k groups
+    noise = 256 * most * part.rounding.max() + 1e-11 * part.envelope.max() ** 2 + 1e-200
+    require(float(bound) / part.unit <= noise, "the loadings are zero, but variance is left")
 
 
 def require_stable_deflation(

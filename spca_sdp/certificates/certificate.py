@@ -15,12 +15,12 @@ from spca_sdp.certificates.checker import (
     in_units_of_s,
     proved_bound,
     proved_majorant,
-    reduced,
 )
 from spca_sdp.certificates.leaves import Leaf, Leaves
 from spca_sdp.certificates.proofs import DiagonalProof
 from spca_sdp.constraints import UNCONSTRAINED, Constraints
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
+from spca_sdp.covariance.kept import kept_part
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.problem import Problem
 
@@ -123,7 +123,7 @@ def fault_of(check: Callable[[], object]) -> str | None:
 
 def diagonal_certificate(operator: Operator, problem: Problem) -> Certificate:
     """The bound that costs nothing: the sum of the k largest variances."""
-    operator, inner = reduced(operator, problem)
+    operator, inner = kept_part(operator, problem.kept()), problem.reduced()
     majorant = proved_majorant(DiagonalProof(), operator, inner)
     assert majorant is not None
     return Certificate._of(operator, problem, majorant.bound(inner), [Leaf(DiagonalProof())])
