@@ -1,5 +1,6 @@
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from spca_sdp.certificates.checker import OrthogonalProof, proved_bound
 from spca_sdp.certificates.frobenius import FrobeniusProof
 from spca_sdp.covariance import operator_of
 from spca_sdp.problem import Problem
+from spca_sdp.rounding import orthogonal
 
 COV = datasets.pitprops()
 
@@ -137,3 +139,15 @@ def test_the_estimator_keeps_the_bound_in_its_pickle():
     assert model.upper_bounds_ is None
     with pytest.raises(ValueError, match="not a share"):
         SparsePCA(0.5, orthogonal=True).fit(X)
+
+
+def test_a_search_that_is_cut_short_at_once_keeps_to_k(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((30, 6))
+    operator, ks = operator_of(Covariance.from_data(X)), (2, 2)
+    frame = orthogonal.disjoint_frame(operator, ks)
+    for seed in range(10):
+        monkeypatch.setattr(orthogonal, "expired", partial(next, iter([False]), True))
+        found = orthogonal.improved(
+            operator, ks, frame, np.arange(6), 1, np.random.default_rng(seed)
+        )
+        assert np.count_nonzero(found.rows, axis=1).max() <= 2

@@ -92,10 +92,10 @@ def improved(
     for _ in range(generations):
         starts = _starts(frame.on(pool), runs, rng)
         stiffness = np.exp(rng.uniform(np.log(0.03), 0.0, runs))
-        ends, values = _ascend(multiply, starts, limits, stiffness, _STEPS)
+        ends, values = _ascend(multiply, starts, limits, stiffness)
         order = np.argsort(-values, kind="stable")
         best = order[np.diff(values[order], prepend=np.inf) < -1e-4][:_FINISHED]
-        for rows in _ascend(multiply, ends[best], limits, np.ones(len(best)), _STEPS)[0]:
+        for rows in _ascend(multiply, ends[best], limits, np.ones(len(best)))[0]:
             if (exact := _orthonormalised(rows)) is not None:
                 frame = _better(frame, Frame.of(operator, pool, exact))
         if expired():
@@ -142,7 +142,7 @@ def _starts(rows: Floats, runs: int, rng: np.random.Generator) -> Floats:
 
 
 def _ascend(
-    multiply: Callable[[Floats], Floats], X: Floats, ks: Indices, stiffness: Floats, steps: int
+    multiply: Callable[[Floats], Floats], X: Floats, ks: Indices, stiffness: Floats
 ) -> tuple[Floats, Floats]:
     """Truncated power steps on the augmented Lagrangian, and the value at which each run ends.
 
@@ -151,11 +151,11 @@ def _ascend(
     _, rank, size = X.shape
     apart, tiebreak = 1 - np.eye(rank), 1 - 1e-12 * np.arange(size)
     multipliers = np.zeros((len(X), rank, rank))
-    for step in range(steps + 1):
-        penalty = stiffness[:, None, None] ** max(1 - 1.4 * step / steps, 0.0)
+    for step in range(_STEPS + 1):
+        penalty = stiffness[:, None, None] ** max(1 - 1.4 * step / _STEPS, 0.0)
         products = multiply(X.reshape(-1, size)).reshape(X.shape)
         overlaps = X @ X.transpose(0, 2, 1) * apart
-        if step == steps or expired():
+        if step == _STEPS or (step and expired()):  # a start may have too many non-zeros
             break
         multipliers += 0.2 * penalty * overlaps
         X = products + (penalty * (0.5 * np.eye(rank) - overlaps) - multipliers) @ X
