@@ -1,7 +1,7 @@
 """What a vector must satisfy beside its sparsity, and how the caller's options become that."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -138,6 +138,7 @@ def _name(place: Any, cov: Covariance) -> Any:
 def _positions(option: str, features: Any, cov: Covariance) -> tuple[int, ...]:
     if features is None:
         return ()
+    features = list(features) if isinstance(features, Iterator) else features  # it is read twice
     several = isinstance(features, Iterable) and not isinstance(features, str)
     listed, size = list(features) if several else [features], cov.n_features
     if any(isinstance(feature, bool | np.bool_) for feature in listed):

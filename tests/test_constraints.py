@@ -267,7 +267,7 @@ def test_a_huge_excluded_feature_does_not_excuse_zero_loadings():
     cov = with_huge_features(30, 1e8)
     zero = replace(sdp_pca(cov, 3, exclude=[0, 1]), loadings=np.zeros(8), variance=0.0)
     assert "the loadings are zero, but variance is left" in zero.explain(cov)
-    assert replace(zero, converged=False).verify(cov)
+    assert "within 100% of the best" in replace(zero, converged=False).explain(cov)
 
 
 @pytest.mark.filterwarnings("ignore:No variance is left")
@@ -287,3 +287,8 @@ def test_a_result_without_huge_features_verifies_on_the_dense_matrix(n_samples):
 def test_an_excluded_feature_of_any_size_leaves_the_bound_tight():
     bounds = [sdp_pca(with_huge_features(30, s), 3, exclude=[0, 1]).upper_bound for s in (1, 1e30)]
     assert bounds[1] == pytest.approx(bounds[0], rel=1e-5)
+
+
+def test_a_mask_may_be_a_generator(table):
+    mask = (name < "c" for name in table.columns)
+    assert sdp_pca(Covariance.from_data(table), 2, exclude=mask).constraints.exclude == (0, 1)

@@ -79,4 +79,4 @@ def describe_bound(problem: Problem, variance: float, bound: float, gap: float |
 
 def rounded_up(value: float, digits: int = 8) -> str:
     """A bound must stay true when it is printed."""
-    return f"{float(Context(digits, ROUND_CEILING).create_decimal(float(value))):.{digits}g}"
+    return f"{float(Context(digits, ROUND_CEILING).create_decimal(float(value))):.8g}"
