@@ -33,7 +33,7 @@ class Problem:
     constraints: Constraints = UNCONSTRAINED
 
     @classmethod
-    def sparse(cls, n_features: int, k: Any, rank: Any = 1) -> Self:
+    def sparse(cls, n_features: int, k: Any, rank: Any) -> Self:
         """From the caller's arguments."""
         return replace(cls.sdp(n_features, k, None, rank), k=check_k(k, n_features), relaxed=False)
 

@@ -12,7 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from spca_sdp import Covariance, SparsePCA, _checks, choose_k, sdp_pca
-from spca_sdp.covariance import compressed, data_digest, recipe_of, samples
+from spca_sdp.covariance import compressed, recipe, recipe_of, samples
+
+
+def data_digest(cov):
+    return recipe.digest(samples.Samples.read(cov.data))
 
 
 def counts(n, d):
@@ -77,8 +81,7 @@ def test_the_digest_and_the_recipe_tell_changes_apart():
     choices += [{"covariates": c} for c in (labels, sorted(labels), [0, 1, 2] * 3)]
     assert len({recipe_of(Covariance.from_data(X, **c)) for c in choices}) == len(choices)
     assert recipe_of(Covariance.from_data(X, sample_weight=2 * ones)).divisor == 17
-    matrix = Covariance.from_matrix(np.eye(2))
-    assert recipe_of(matrix) is data_digest(matrix) is None
+    assert recipe_of(Covariance.from_matrix(np.eye(2))) is None
 
 
 @pytest.mark.parametrize("form", ["float32", "frame", "memory map"])

@@ -75,9 +75,8 @@ def require_solution(operator: Operator, problem: Problem, Z: tuple[Any, ...], v
     if inner.constraints.include:
         unused = np.diag([len(inner.held), inner.spare]) - sums
         within &= np.linalg.eigvalsh(unused)[0] >= -1e-9 * inner.l1_limit
-    within &= np.isin(active, kept).all() and (
-        lowest >= -1e-12 or not inner.constraints.nonnegative
-    )
+    within &= np.isin(active, kept).all()
+    within &= lowest >= -1e-12 or not inner.constraints.nonnegative
     fantope = abs(trace - problem.rank) <= 1e-9 * problem.rank and top <= 1 + 1e-9
     require(problem.relaxed and within and fantope, "Z is not feasible for the SDP")
     explained = operator.variance(active, F) + g @ operator.diagonal[active]

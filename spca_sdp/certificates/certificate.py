@@ -69,9 +69,8 @@ class Certificate:
         cls, operator: Operator, problem: Problem, bound: float, leaves: Iterable[Leaf]
     ) -> Self:
         """For a problem and a bound in the operator's units."""
-        claim: Any = vars(problem) | {
-            "penalty": problem.penalty and problem.penalty * operator.unit
-        }
+        penalty = problem.penalty and problem.penalty * operator.unit
+        claim: Any = vars(problem) | {"penalty": penalty}
         bound = in_units_of_s(bound, operator)
         tree = leaves if isinstance(leaves, Leaves) else tuple(leaves)
         return cls(bound=bound, leaves=tree, unit=operator.unit, **claim)
@@ -101,7 +100,7 @@ class Certificate:
 
 
 @contextmanager
-def described(otherwise: str = "", *, within: str = "") -> Iterator[None]:
+def described(otherwise: str, *, within: str = "") -> Iterator[None]:
     """Give words to a failure that has none, and say which part it is `within`."""
     try:
         yield

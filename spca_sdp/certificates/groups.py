@@ -54,12 +54,8 @@ class GroupNorms(MatrixOperator):
             for group, features in zip(groups, members, strict=True):
                 _budget.require()
                 C[group, group] = ky_fan_bound(operator.principal(features), 1, 0.0)
-        self.matrix, self.diagonal, self.unit, self.psd = (
-            C,
-            C.diagonal().copy(),
-            operator.unit,
-            False,
-        )
+        self.matrix, self.diagonal = C, C.diagonal().copy()
+        self.unit, self.psd = operator.unit, False
         computing = 8 * (sizes + 8.0) ** 2 * EPS * ceilings + 1e-140  # the squares may underflow
         self.rounding = constraints.totals(operator.rounding) + computing
 
@@ -76,9 +72,7 @@ def _block_norms(operator: Operator, rows: Indices, columns: Indices) -> Floats:
     if rows.shape[1] == 1:
         return np.sqrt(squares)
     power = blocks @ blocks.swapaxes(2, 3).copy()
-    power /= np.maximum(squares, 1e-290)[
-        :, :, None, None
-    ]  # of trace 1, so its powers stay in range
+    power /= np.maximum(squares, 1e-290)[..., None, None]  # of trace 1, so powers stay in range
     for _ in range(2):
         power = power @ power
     return np.sqrt(squares) * np.einsum("ghij,ghij->gh", power, power) ** (1 / 16)

@@ -28,20 +28,18 @@ class Proof(Protocol):
 
     def threshold(self, size: int) -> float:
         """The magnitude above which `check` needs the entries of S listed; infinite for none."""
+        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Established:
         """What an admitted proof establishes, in the operator's units."""
 
 
 @dataclass(frozen=True, eq=False)
-class DiagonalProof:
+class DiagonalProof(Proof):
     """Cauchy-Schwarz: k features cannot explain more than the sum of their variances."""
 
     def admitted(self, size: int, ratio: float) -> Self:
         return type(self)()
-
-    def threshold(self, size: int) -> float:
-        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         weights = operator.envelope**2
@@ -50,7 +48,7 @@ class DiagonalProof:
 
 
 @dataclass(frozen=True, eq=False)
-class SpectralProof:
+class SpectralProof(Proof):
     """No eigenvalue of S is above `level`, on `features` or, if that is None, on all of them."""
 
     level: float
@@ -60,9 +58,6 @@ class SpectralProof:
         features = None if self.features is None else door.indices(self.features, size)
         require(features is None or 0 < len(features) <= MAX_DENSE_SIZE)
         return type(self)(door.number(self.level) * ratio, features)
-
-    def threshold(self, size: int) -> float:
-        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> Majorant:
         weights = np.zeros(operator.size)

@@ -12,7 +12,7 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import door
 from spca_sdp.certificates.door import require
 from spca_sdp.certificates.majorant import SupportBound
-from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, can_factorise, gram_error, psd_slack
+from spca_sdp.certificates.proofs import MAX_DENSE_SIZE, Proof, can_factorise, gram_error, psd_slack
 from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import MatrixOperator, Operator
 from spca_sdp.problem import Problem
@@ -21,14 +21,11 @@ MAX_FACTOR_ENTRIES = 2**25  # of the d x m array that a proof may ask to have fo
 
 
 @dataclass(frozen=True, eq=False)
-class KyFanProof:
+class KyFanProof(Proof):
     """No subspace explains more than the sum of the `rank` largest eigenvalues of S."""
 
     def admitted(self, size: int, ratio: float) -> Self:
         return type(self)()
-
-    def threshold(self, size: int) -> float:
-        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
         require(can_factorise(operator, operator.gram_size))
@@ -38,16 +35,13 @@ class KyFanProof:
 
 
 @dataclass(frozen=True, eq=False)
-class TraceProof:
+class TraceProof(Proof):
     """``S + shift I`` is positive semidefinite, so a subspace has at most its features' trace."""
 
     shift: float
 
     def admitted(self, size: int, ratio: float) -> Self:
         return type(self)(door.number(self.shift) * ratio)
-
-    def threshold(self, size: int) -> float:
-        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
         shift = self.shift
@@ -63,7 +57,7 @@ class TraceProof:
 
 
 @dataclass(frozen=True, eq=False)
-class SampleProof:
+class SampleProof(Proof):
     """The bound in sample space. ``A = S[:, pivots] @ basis`` stands in for the data.
 
     Any matrix Y of A's shape gives a bound: the `rank` largest eigenvalues of Y'Y, plus the top
@@ -91,9 +85,6 @@ class SampleProof:
             gains=door.array(self.gains, active.shape, 0),
             offsets=door.array(self.offsets, active.shape, 1 / door.LARGEST),
         )
-
-    def threshold(self, size: int) -> float:
-        return math.inf
 
     def check(self, operator: Operator, entries: LargeEntries, problem: Problem) -> SupportBound:
         A = operator.block(np.arange(operator.size), self.pivots) @ self.basis

@@ -4,16 +4,8 @@ from spca_sdp.covariance.covariance import (
     Covariance,
     CovarianceLike,
     as_covariance,
-    data_digest,
     operator_of,
     recipe_of,
 )
 
-__all__ = [
-    "Covariance",
-    "CovarianceLike",
-    "as_covariance",
-    "data_digest",
-    "operator_of",
-    "recipe_of",
-]
+__all__ = ["Covariance", "CovarianceLike", "as_covariance", "operator_of", "recipe_of"]

@@ -61,9 +61,8 @@ class Columns:
             if self.remainder.any():
                 values -= self.remainder
         if self.gappy.any():
-            np.copyto(
-                values, 0.0 if center else self.pivot + self.remainder, where=np.isnan(values)
-            )
+            fill = 0.0 if center else self.pivot + self.remainder
+            np.copyto(values, fill, where=np.isnan(values))
         if weights is not None:
             values *= np.sqrt(weights)[:, None]
         if basis is not None:
@@ -146,8 +145,6 @@ def _with_remainder(
         far = ~columns.flat & (sums * remainder > 0.6 * squares)
         if not far.any():
             break
-        columns, remainder = (
-            replace(columns, pivot=columns.pivot + far * remainder),
-            ~far * remainder,
-        )
+        columns = replace(columns, pivot=columns.pivot + far * remainder)
+        remainder = ~far * remainder
     return replace(columns, remainder=remainder)

@@ -29,11 +29,8 @@ def rows_of(matrix: Any, rows: slice) -> Any:
     stored = slice(starts[0], starts[-1])
     part = sparse.csr_array((len(starts) - 1, matrix.shape[1]), dtype=matrix.dtype)
     # The constructor would copy them.
-    part.data, part.indices, part.indptr = (
-        matrix.data[stored],
-        matrix.indices[stored],
-        starts - starts[0],
-    )
+    part.data, part.indices = matrix.data[stored], matrix.indices[stored]
+    part.indptr = starts - starts[0]
     return part
 
 

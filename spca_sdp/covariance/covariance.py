@@ -14,7 +14,7 @@ from spca_sdp._linalg import EPS, chunks
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.inputs import Names, is_dask, plain_table, read_loadings, read_symmetric
 from spca_sdp.covariance.operators import MatrixOperator, Operator
-from spca_sdp.covariance.recipe import Recipe, digest
+from spca_sdp.covariance.recipe import Recipe
 from spca_sdp.covariance.samples import Samples
 from spca_sdp.covariance.standardise import Correction, standardise
 
@@ -191,10 +191,8 @@ class Covariance:
         """
         operator = self._operator
         x = read_loadings(loadings, self.n_features, self.feature_names)
-        if (
-            operator.variance(np.flatnonzero(x), x[x != 0])
-            > 4 * (np.abs(x) @ np.sqrt(operator.rounding)) ** 2
-        ):
+        noise = (np.abs(x) @ np.sqrt(operator.rounding)) ** 2
+        if operator.variance(np.flatnonzero(x), x[x != 0]) > 4 * noise:
             operator = operator.deflate(x)
         return Covariance(operator, self.n_samples, self.feature_names)
 
@@ -260,8 +258,3 @@ def correction_of(cov: Covariance) -> Correction:
     """What a `Covariance` that has data learnt from it."""
     mean: Any = cov.mean
     return cov._correction or Correction(mean, np.asarray(cov.spread), mean)
-
-
-def data_digest(cov: Covariance) -> str | None:
-    """A digest of `cov.data` as it is now, the same for dense and sparse copies. One pass."""
-    return None if cov.data is None else digest(samples_of(cov))

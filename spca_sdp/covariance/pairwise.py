@@ -45,9 +45,8 @@ def pairwise_moments(
             f"have {counts[i, j]:.0f} in common. {_REMEDY}"
         )
     relative, rounding = 4 * (n_samples + 8) * EPS, np.empty(size)
-    variances = (squares.diagonal() - sums.diagonal() ** 2 / counts.diagonal()) / (
-        counts.diagonal() - 1
-    )
+    observed = counts.diagonal()
+    variances = (squares.diagonal() - sums.diagonal() ** 2 / observed) / (observed - 1)
     for rows in chunks(np.arange(size), size):
         shared, own, other = counts[rows], sums[rows], sums[:, rows].T
         centred = products[rows] - own * other / shared

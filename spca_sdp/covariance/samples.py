@@ -16,7 +16,7 @@ from spca_sdp._checks import require_memory
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.compressed import by_rows, stretches
-from spca_sdp.covariance.inputs import Names, is_dask, not_finite, numeric_table
+from spca_sdp.covariance.inputs import Names, is_dask, not_finite, numeric_table, plain_table
 
 T = TypeVar("T")
 
@@ -98,8 +98,7 @@ class Samples:
         """
         width = self.shape[1] if columns is None else len(columns)
         serial = width < _THREADED and self.shape[0] * width > _BLOCK_ENTRIES
-
-        rows = self.rows
+        rows = self.rows  # `read` may be sent to a Dask worker, and must not take the table along
 
         def read(chunk: Any, *rest: Any) -> T:
             with blas_threads(serial=True) if serial else nullcontext():
@@ -257,7 +256,7 @@ def _per_row(given: Any, name: str, n_samples: int, index: Any) -> pd.DataFrame:
     """`given` as a frame with one row for each sample."""
     labelled = isinstance(given, pd.Series | pd.DataFrame)
     if hasattr(given, "get_columns"):  # polars
-        given = {column.name: column.to_numpy() for column in given.get_columns()}
+        given = plain_table(given)
     elif sparse.issparse(given):
         given = given.toarray()
     elif hasattr(given, "__array__") and not labelled and not isinstance(given, pd.Categorical):

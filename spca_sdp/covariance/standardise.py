@@ -59,7 +59,7 @@ class Correction:
 
 
 def standardise(
-    samples: Samples, recipe: Recipe, *, resampled: bool = False
+    samples: Samples, recipe: Recipe, *, resampled: bool
 ) -> tuple[Operator, Correction]:
     """S, and how to correct other samples. If `resampled`, a column with no value is constant."""
     try:

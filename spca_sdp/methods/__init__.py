@@ -1,1 +1,1 @@
-"""One module for each method, with the rounding and local search that they share."""
+"""One module for each method, and the table of their names."""

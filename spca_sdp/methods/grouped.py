@@ -89,8 +89,7 @@ class GroupSolve:
             return self._offer(solve.fit)
         norms = GroupNorms(operator, problem.constraints)
         solve = self._on_norms = self._solved(Covariance(norms, self.cov.n_samples), groups)
-        bound, proof = solve.sdp.majorant.bound(groups), GroupProof(solve.sdp.proof)
-        self._certificates.append(Certificate._of(operator, problem, bound, [Leaf(proof)]))  # type: ignore[arg-type]
+        self._claim(GroupProof(solve.sdp.proof), solve.sdp.majorant.bound(groups))
         with overtime():
             chosen = problem.constraints.members(solve.fit.support)
             self._offer(feasible_refit(operator, chosen, problem))
@@ -107,8 +106,12 @@ class GroupSolve:
             if proof.level * operator.unit < self.certificate.bound and (
                 majorant := proved_majorant(proof, operator, problem)
             ):
-                bound = majorant.bound(problem)
-                self._certificates.append(Certificate._of(operator, problem, bound, [Leaf(proof)]))
+                self._claim(proof, majorant.bound(problem))
+
+    def _claim(self, proof: Any, bound: float) -> None:
+        self._certificates.append(
+            Certificate._of(self.operator, self.problem, bound, [Leaf(proof)])
+        )
 
     def _offer(self, fit: Fit) -> None:
         if self._polish:

@@ -141,7 +141,6 @@ def _rechecked(component: Component, cov: Covariance) -> Component:
     constraints._require_kept(loadings, cov, "component's loadings")
     k = check_k(max(component.k, constraints.count(support)), cov.n_features)
     certificate = component._evidence_on(cov, Problem(cov.n_features, k).under(constraints))
-    kept: dict[str, Any] = {"stop_reason": component.stop_reason, "polished": component.polished}
     fresh = Component._on_support(
         cov,
         support,
@@ -149,6 +148,7 @@ def _rechecked(component: Component, cov: Covariance) -> Component:
         k=k,
         certificate=certificate,
         constraints=constraints,
-        **kept,
+        stop_reason=component.stop_reason,
+        polished=component.polished,
     )
     return replace(component, **vars(fresh))

@@ -21,7 +21,7 @@ from spca_sdp.relaxation.primal import Primal
 from spca_sdp.relaxation.span import Rivals, SpanSdp
 from spca_sdp.results import Relaxation, Subspace
 from spca_sdp.rounding.extraction import chosen_k, heaviest_first, priced, read_solution
-from spca_sdp.rounding.shared_support import exchanged, restarted, total_variance
+from spca_sdp.rounding.shared_support import best_of, exchanged, restarted
 
 _STARTS = 50
 
@@ -80,8 +80,8 @@ def sdp_subspace(
             if polish and not expired():
                 roundings += sdp.rivals.favoured
                 supports += [restarted(operator, found, rank, _STARTS // 10) for found in roundings]
-                roundings = [exchanged(operator, _best(operator, supports, rank), rank)]
-            support = _best(operator, roundings + supports, rank)
+                roundings = [exchanged(operator, best_of(operator, supports, rank), rank)]
+            support = best_of(operator, roundings + supports, rank)
             subspace = _subspace(cov, support, problem, sdp.best_certificate(), sdp.stop.reason)
     sdp.warn()
     return subspace
@@ -126,10 +126,6 @@ def extract_subspace(cov: CovarianceLike, Z: Any, k: int | None = None) -> Subsp
     return _subspace(cov, support, problem, rivals.or_else(own), relaxation.stop_reason)
 
 
-def _best(operator: Operator, supports: list[Indices], rank: int) -> Indices:
-    return max(supports, key=lambda support: total_variance(operator, support, rank))
-
-
 def _rounded_support(operator: Operator, solution: Primal, problem: Problem) -> Indices:
     """The better of the heaviest features of Z and of its leading eigenspace."""
     supports, k, rank = [], problem.slots, problem.rank
@@ -139,7 +135,7 @@ def _rounded_support(operator: Operator, solution: Primal, problem: Problem) -> 
         supports.append(
             np.append(support, spare[largest(operator.diagonal[spare], k - len(support))])
         )
-    return _best(operator, supports, rank)
+    return best_of(operator, supports, rank)
 
 
 def _subspace(

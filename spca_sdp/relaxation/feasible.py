@@ -103,14 +103,10 @@ def feasible_starts(
     pool = np.union1d(np.union1d(pool, starts), problem.held)
     if constraints.groups is not None or len(pool) == operator.size:
         return _power_steps(operator, problem, starts, steps)
-    part, inner = (
-        operator.take(pool),
-        Problem(len(pool), problem.k, constraints=constraints.on(pool)),
-    )
-    fits, ratio = (
-        _power_steps(part, inner, pool.searchsorted(starts), steps),
-        part.unit / operator.unit,
-    )
+    part = operator.take(pool)
+    inner = Problem(len(pool), problem.k, constraints=constraints.on(pool))
+    fits = _power_steps(part, inner, pool.searchsorted(starts), steps)
+    ratio = part.unit / operator.unit
     return [Fit(pool[fit.support], fit.loadings, fit.variance * ratio) for fit in fits]
 
 

@@ -15,7 +15,7 @@ _MOST_FEATURES = 2000  # in the slots that are considered for entry
 
 
 def constrained_search(
-    operator: Operator, fit: Fit, problem: Problem, seen: set[bytes] | None = None
+    operator: Operator, fit: Fit, problem: Problem, seen: set[bytes] | None
 ) -> Fit:
     """Climb from a feasible vector by truncated power steps and exchanges until neither helps."""
     seen = set() if seen is None else seen

@@ -35,9 +35,8 @@ class Frame:
     @classmethod
     def of(cls, operator: Operator, features: Indices, rows: Floats) -> "Frame":
         used = np.flatnonzero(rows.any(axis=0))
-        return cls(
-            features[used], rows[:, used], operator.variance(features[used], rows[:, used].T)
-        )
+        features, rows = features[used], rows[:, used]
+        return cls(features, rows, operator.variance(features, rows.T))
 
     def nearby(self, operator: Operator, count: int) -> Indices:
         """The features that covary most with each vector, the nearest first: `count` at most."""
@@ -108,10 +107,8 @@ def _better(frame: Frame, rival: Frame) -> Frame:
 
 
 def _pool(operator: Operator, ks: tuple[int, ...], frame: Frame, hints: Indices) -> Indices:
-    near, top = (
-        frame.nearby(operator, 2 * sum(ks) + 10 * len(ks)),
-        largest(operator.diagonal, sum(ks) + 10),
-    )
+    near = frame.nearby(operator, 2 * sum(ks) + 10 * len(ks))
+    top = largest(operator.diagonal, sum(ks) + 10)
     return distinct(np.concatenate([near, frame.features, hints, top]))
 
 

@@ -16,6 +16,10 @@ def total_variance(operator: Operator, support: Indices, rank: int) -> float:
     return float(leading_eigenpairs(operator, rank, support)[0].sum())
 
 
+def best_of(operator: Operator, supports: list[Indices], rank: int) -> Indices:
+    return max(supports, key=lambda support: total_variance(operator, support, rank))
+
+
 def distinct(features: Indices) -> Indices:
     """Without repeats, and unsorted: random draws must not depend on how S was arranged."""
     return features[np.sort(np.unique(features, return_index=True)[1])]
@@ -38,29 +42,29 @@ def restarted(operator: Operator, support: Indices, rank: int, starts: int) -> I
     shift = psd_shift(part) + 1e-9
     odds = (part.diagonal + shift).clip(1e-9) ** 2
     odds /= odds.sum()
-    best = _ascend(part, np.arange(k), vectors, k, shift, -np.inf)
+    value, best, vectors = _ascend(part, np.arange(k), vectors, k, shift)
     for run in range(starts):
         if expired():
             break
         fresh = rank if run % 3 == 0 else min(run % 3, rank)
         seeds = rng.choice(len(pool), fresh, replace=False, p=odds)
-        features = np.union1d(best[1], seeds)
+        features = np.union1d(best, seeds)
         start = np.zeros((len(features), rank))
         start[np.searchsorted(features, seeds), np.arange(fresh)] = 1.0
-        start[np.searchsorted(features, best[1]), fresh:] = best[2][
-            :, rng.permutation(rank)[fresh:]
-        ]
-        best = max(best, _ascend(part, features, start, k, shift, best[0]), key=lambda end: end[0])
-    ends = [_ascend_everywhere(operator, pool[best[1]], best[2]), support]
-    return max(ends, key=lambda end: total_variance(operator, end, rank))
-
-
-def _ascend_everywhere(operator: Operator, support: Indices, vectors: Floats) -> Indices:
-    return _ascend(operator, support, vectors, len(support), operator.shift + 1e-9, -np.inf)[1]
+        start[np.searchsorted(features, best), fresh:] = vectors[:, rng.permutation(rank)[fresh:]]
+        if (end := _ascend(part, features, start, k, shift, rival=value))[0] > value:
+            value, best, vectors = end
+    found = _ascend(operator, pool[best], vectors, k, operator.shift + 1e-9)[1]
+    return best_of(operator, [found, support], rank)
 
 
 def _ascend(
-    operator: Operator, support: Indices, vectors: Floats, k: int, shift: float, rival: float
+    operator: Operator,
+    support: Indices,
+    vectors: Floats,
+    k: int,
+    shift: float,
+    rival: float = -np.inf,
 ) -> tuple[float, Indices, Floats]:
     """Keep the k features that the scores explain best, and take a power step on them; repeat.
 

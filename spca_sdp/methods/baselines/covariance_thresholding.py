@@ -11,7 +11,7 @@ from spca_sdp._reporting import ConvergenceWarning, warn
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.spectrum import psd_shift
-from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
+from spca_sdp.methods.baselines.noise import noise_level, sample_count
 from spca_sdp.methods.baselines.thresholded_matrix import ACCURATE, thresholded_eigenpair
 from spca_sdp.methods.baselines.truncated_power import refitted_power_step
 from spca_sdp.results import Component
@@ -63,13 +63,9 @@ def covariance_thresholding(
     noise = noise_level(operator, noise_variance)
     if threshold is not None:
         cut = check_number("threshold", threshold) / operator.unit
-    elif cov.n_samples is not None:
-        cut = _NOISE_DEVIATIONS * noise / math.sqrt(cov.n_samples)
     else:
-        raise ValueError(
-            "Covariance thresholding needs the number of samples to set its threshold. "
-            "Give threshold, or use Covariance.from_matrix(S, n_samples=n)."
-        )
+        n = sample_count(cov, "covariance thresholding", without="threshold")
+        cut = _NOISE_DEVIATIONS * noise / math.sqrt(n)
 
     top = thresholded_eigenpair(operator, noise, cut)
     reason = StopReason.CONVERGED if top.residual <= ACCURATE else StopReason.WORK_LIMIT

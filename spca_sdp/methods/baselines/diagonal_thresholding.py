@@ -11,6 +11,7 @@ from spca_sdp._typing import Indices
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import refit
 from spca_sdp.covariance.operators import Operator
+from spca_sdp.methods.baselines.noise import noise_level, sample_count
 from spca_sdp.results import Component
 
 
@@ -55,22 +56,9 @@ def diagonal_thresholding(
     return Component._on_support(cov, fit.support, fit.loadings, k=len(support))
 
 
-def noise_level(operator: Operator, noise_variance: float | None) -> float:
-    """The caller's noise variance, or else the median variance, in the operator's units."""
-    if noise_variance is not None:
-        return check_number("noise_variance", noise_variance) / operator.unit
-    varying = operator.diagonal[operator.diagonal != 0]
-    return max(float(np.median(varying)), 0.0) if len(varying) else 0.0
-
-
 def _above_noise(cov: Covariance, noise: float, alpha: float) -> Indices:
-    if cov.n_samples is None:
-        raise ValueError(
-            "Without k, diagonal thresholding needs the number of samples. "
-            "Give k, or use Covariance.from_matrix(S, n_samples=n)."
-        )
-    operator = operator_of(cov)
-    cut = noise * (1 + alpha * math.sqrt(math.log(cov.n_features) / cov.n_samples))
+    operator, n = operator_of(cov), sample_count(cov, "diagonal thresholding", without="k")
+    cut = noise * (1 + alpha * math.sqrt(math.log(cov.n_features) / n))
     support = np.flatnonzero(operator.diagonal > cut * (1 + 1e-12))
     if len(support):
         return support

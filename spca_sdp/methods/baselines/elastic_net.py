@@ -12,7 +12,7 @@ from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift
 from spca_sdp.methods.baselines import iteration
-from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
+from spca_sdp.methods.baselines.noise import noise_level
 from spca_sdp.results import Component
 
 _RIDGE, _LEAST_RIDGE = 1e-6, 1e-12
@@ -66,7 +66,7 @@ def elastic_net(
     else:
         shift = psd_shift(operator)
         if ridge is None:
-            weight = max(_RIDGE * (noise_level(operator, None) + shift), _LEAST_RIDGE)
+            weight = max(_RIDGE * (noise_level(operator) + shift), _LEAST_RIDGE)
         else:
             weight = check_number("ridge", ridge) / operator.unit
         regression = _Regression(operator, weight + shift, level, k)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from spca_sdp._typing import Floats
 from spca_sdp.covariance import Covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import psd_shift
+from spca_sdp.methods.l1.ascent import times
 from spca_sdp.results import Component
 
 Step = Callable[[Floats], Floats]
@@ -89,14 +89,13 @@ def keep_largest(values: Floats, k: int, *, soft: bool) -> Floats:
 
 def multiplier(operator: Operator) -> Step:
     """Multiplication by S, shifted if need be, since the papers take S to be semidefinite."""
-    return partial(_multiply, operator, psd_shift(operator))
+    shift = psd_shift(operator)
 
+    def multiply(x: Floats) -> Floats:
+        product = times(operator, x) + shift * x
+        return product if product.any() else x  # x explains nothing, so it has nowhere to go
 
-def _multiply(operator: Operator, shift: float, x: Floats) -> Floats:
-    support = np.flatnonzero(x)
-    dense = 4 * len(support) > len(x)
-    product = (operator @ x if dense else operator.combine(support, x[support])) + shift * x
-    return product if product.any() else x  # x explains nothing, so it has nowhere to go
+    return multiply
 
 
 def normalised(x: Floats) -> Floats:

@@ -10,7 +10,8 @@ from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.fit import refit
 from spca_sdp.methods.baselines import iteration
-from spca_sdp.methods.baselines.diagonal_thresholding import noise_level
+from spca_sdp.methods.baselines.noise import noise_level, sample_count
+from spca_sdp.methods.l1.ascent import scatter
 from spca_sdp.results import Component
 
 _GAMMA = 1.5
@@ -59,20 +60,15 @@ def iterative_thresholding(
     operator, k = operator_of(cov), iteration.k_or_parameter(cov, k, "gamma", gamma)
     noise, alpha = noise_level(operator, noise_variance), check_number("alpha", alpha)
     above: Indices = np.zeros(0, dtype=np.intp)
-    if (n := cov.n_samples) is not None:
+    n = cov.n_samples if k else sample_count(cov, "iterative thresholding", without="k")
+    if n is not None:
         rate = math.sqrt(math.log(max(operator.size, n)) / n)
         above = np.flatnonzero(operator.diagonal > noise * (1 + alpha * rate + 1e-12))
-    elif k is None:
-        raise ValueError(
-            "Without k, iterative thresholding needs the number of samples. "
-            "Give k, or use Covariance.from_matrix(S, n_samples=n)."
-        )
     if not len(above):
-        equal = operator.diagonal.max() <= (1 + 1e-6) * noise_level(operator, None)
+        equal = operator.diagonal.max() <= (1 + 1e-6) * noise_level(operator)
         above = np.arange(operator.size) if equal else largest(operator.diagonal, k or 1)
     fit = refit(operator, above)
-    multiply, start = iteration.multiplier(operator), np.zeros(operator.size)
-    start[fit.support] = fit.loadings
+    multiply, start = iteration.multiplier(operator), scatter(operator, fit.support, fit.loadings)
 
     method = iteration.Thresholding(start, multiply, _hard_threshold, soft=False)
     if k is None:

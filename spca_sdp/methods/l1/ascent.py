@@ -54,11 +54,7 @@ class L1Program:
     use_scs: bool = False
 
     def point(self, x: Floats) -> Point:
-        support = np.flatnonzero(x)
-        if 4 * len(support) < len(x):
-            product = self.operator.combine(support, x[support])
-        else:
-            product = self.operator @ x
+        product = times(self.operator, x)
         return Point(x, product, float(x @ product - self.penalty * np.abs(x).sum()))
 
     def feasible_points(self, start: Floats) -> list[Point]:
@@ -138,6 +134,12 @@ def cheap_starts(operator: Operator, sizes: Sequence[int]) -> list[Floats]:
 def start_sizes(n_features: int) -> list[int]:
     """Powers of two, for when the number of non-zeros is not known."""
     return [2**i for i in range(1, min(n_features - 1, _LARGEST_SPARSE_START).bit_length())]
+
+
+def times(operator: Operator, x: Floats) -> Floats:
+    """S x, from only the columns that it uses if those are few."""
+    support = np.flatnonzero(x)
+    return operator.combine(support, x[support]) if 4 * len(support) < len(x) else operator @ x
 
 
 def scatter(operator: Operator, support: Indices, values: Floats) -> Floats:
