@@ -161,10 +161,10 @@ class Component(_Loadings):
 
     def _evidence_on(self, cov: Covariance, problem: Problem) -> Certificate | None:
         """The certificate, if it bounds this problem on this covariance."""
-        claim = self.certificate
+        if (claim := self.certificate) is None or not claim._problem.covers(problem):
+            return None
         known = self._fingerprint == (operator_of(cov).fingerprint, claim)
-        fits = claim is not None and claim._problem.covers(problem) and (known or claim.verify(cov))
-        return claim if fits else None
+        return claim if known or claim.verify(cov) else None
 
     @property
     def support(self) -> Indices:

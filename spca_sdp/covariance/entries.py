@@ -11,7 +11,7 @@ from spca_sdp.covariance.operators import Hits, Operator
 from spca_sdp.covariance.tiles import Tiles
 
 MAX_ENTRIES = 5_000_000
-_FEW_ENTRIES = 1_000_000
+_SAMPLED = 800  # rows, and as many columns
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,12 @@ class LargeEntries:
         keep = np.flatnonzero(np.abs(self.values) > threshold)
         return LargeEntries(threshold, self.rows[keep], self.columns[keep], self.values[keep])
 
+    def about(self, count: int) -> "LargeEntries":
+        """Roughly the `count` largest."""
+        if (share := count / max(len(self.values), 1)) >= 1:
+            return self
+        return self.above(float(np.quantile(np.abs(self.values[::31]), 1 - share)))
+
     def partners(self, features: Indices, size: int) -> Mask:
         """Which of all `size` features share an entry with one of `features`."""
         given, found = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)
@@ -45,14 +51,10 @@ class LargeEntries:
         threshold = max(part.threshold for part in parts)
         arrays = zip(*((part.rows, part.columns, part.values) for part in parts), strict=True)
         rows, columns, values = map(np.concatenate, arrays)
-        whole = cls(-math.inf, rows, columns, values)
-        return whole.above(max(threshold, whole.threshold_for(limit)))
-
-    def threshold_for(self, count: int) -> float:
-        """The lowest threshold that leaves at most `count` entries."""
-        if (surplus := len(self.values) - count) <= 0:
-            return self.threshold
-        return float(np.partition(np.abs(self.values), surplus - 1)[surplus - 1])
+        whole = cls(min(part.threshold for part in parts), rows, columns, values)
+        if (surplus := len(values) - limit) > 0:
+            threshold = max(threshold, np.partition(np.abs(values), surplus - 1)[surplus - 1])
+        return whole.above(float(threshold))
 
 
 NO_ENTRIES = LargeEntries(math.inf, np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
@@ -65,13 +67,11 @@ def large_entries(
     fast: bool = True,
     limit: int = MAX_ENTRIES,
     only: tuple[Floats, float] | None = None,
-    needed: float = 0.0,
 ) -> LargeEntries:
     """List the entries above `threshold`, which is raised if there are more than `limit`.
 
     With `fast`, the worst-case error of float32 is added to every magnitude. `only` is a size for
-    each feature and a number: pairs whose sizes multiply to no more than that are left out. If
-    only the entries above `needed` are, those below it are listed for as long as they are few.
+    each feature and a number: pairs whose sizes multiply to no more than that are left out.
     """
     parts = [LargeEntries(threshold, NO_ENTRIES.rows, NO_ENTRIES.columns, NO_ENTRIES.values)]
     if operator.envelope.max() ** 2 < threshold:
@@ -101,9 +101,15 @@ def large_entries(
     with closing(tiles.map(search, tiles.above(lambda: only[1] if only else threshold))) as found:
         for part in found:
             parts.append(part)
-            most = _FEW_ENTRIES if threshold < needed else limit
-            if (count := count + len(part.values)) > 1.5 * most:
-                whole = LargeEntries.joined(parts, limit)
-                parts = [whole.above(min(whole.threshold_for(most), needed))]
+            if (count := count + len(part.values)) > 1.5 * limit:
+                parts = [LargeEntries.joined(parts, limit)]
                 threshold, count = parts[0].threshold, len(parts[0].values)
     return LargeEntries.joined(parts, limit)
+
+
+def sampled_thresholds(operator: Operator, counts: list[int]) -> Floats:
+    """Estimates of the thresholds that leave so many entries, from an even sample of the pairs."""
+    order, step = np.argsort(-operator.envelope), max(operator.size // _SAMPLED, 2)
+    sample = np.abs(operator.block(order[step // 4 :: step], order[3 * step // 4 :: step]))
+    shares = np.minimum(2 * np.array(counts) / operator.size**2, 1.0)
+    return np.quantile(sample, 1 - shares) * (shares < 1)

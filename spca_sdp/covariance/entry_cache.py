@@ -7,11 +7,12 @@ import numpy as np
 
 from spca_sdp._budget import work_left
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries
+from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries, sampled_thresholds
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.tiles import Tiles
 
-_BUDGETED_ENTRIES = 1_500_000
+_FEW_ENTRIES, _BUDGETED_ENTRIES = 1_000_000, 1_500_000
+_MANY_ENTRIES = MAX_ENTRIES * 4 // 5  # an estimate may be exceeded by a quarter
 _FORESEEN = 400_000
 _SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
 _SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
@@ -41,11 +42,13 @@ class SharedPass:
         if (moved := self._reused(operator, threshold, cost)) is not None:
             return moved
         # Each round pays for every entry, so a budget shared among components affords fewer.
-        limit = MAX_ENTRIES if work_left() == math.inf or len(operator.held) else _BUDGETED_ENTRIES
+        limit = _BUDGETED_ENTRIES if work_left() < math.inf and not len(operator.held) else _MANY_ENTRIES
         # Where variances are even, a pass costs the same at any threshold.
         even = _area(operator, 0.4 * threshold) < 1.3 * cost
         lowest = threshold * (0.4 if even else _SHARED_MARGIN)
-        self.entries = large_entries(operator, lowest, needed=threshold, limit=limit)
+        few, most = sampled_thresholds(operator, [_FEW_ENTRIES, limit]).tolist()
+        lowest = max(lowest, min(few, threshold), most)
+        self.entries = large_entries(operator, lowest, limit=limit * 5 // 4)
         self.operator = operator
         return self.entries.above(threshold)
 
@@ -98,8 +101,7 @@ class EntryCache:
         shared, operator = self._shared, self.operator
         if shared is None or shared.operator is None or len(operator.held):
             return NO_ENTRIES
-        known = LargeEntries.joined([shared.entries], _FORESEEN)
-        return _shifted(known, shared.operator, operator)
+        return _shifted(shared.entries.about(_FORESEEN), shared.operator, operator)
 
     def _listed(self, threshold: float) -> LargeEntries:
         return (self._shared.listed if self._shared else large_entries)(self.operator, threshold)

@@ -278,7 +278,10 @@ class FactorOperator(Operator):
         residual = np.outer(removed := self.factor @ scores, -scores)
         residual += self.factor
         rounding = _deflated_rounding(self, len(scores))
-        return type(self)(residual, self.unit, rounding)._following(self, removed)
+        other = type(self)(residual, self.unit, rounding)._following(self, removed)
+        # Hashing each deflated factor would take longer than making it.
+        other.fingerprint = f"{self.fingerprint} {digest([scores]).tobytes().hex()}"
+        return other
 
     def _arrays(self) -> list[Any]:
         return [self.factor]

@@ -40,7 +40,7 @@ class Bracket(WorkingSet):
         self.start, self.tol, self._relative = start, tol or 1e-3, tol is None
         self.rounded = math.inf  # the variance of the best sparse answer, if the caller keeps one
         self._ended: Stop | None = None
-        self._tried_dense_pca = False
+        self._tried_dense_pca, self._tried_threshold = False, math.inf
         self._conceded = -math.inf  # with no `tol`: a lower bound, given the held features' floor
         self.offer_proof(DiagonalProof())
         support, vectors, rank = start.support, start.loadings[:, None], problem.rank
@@ -89,8 +89,11 @@ class Bracket(WorkingSet):
             self.try_thresholding()
 
     def try_thresholding(self) -> None:
-        if not self.closed and self.gap > 0.02 and (proof := thresholding_proof(self)):
-            self.offer_proof(proof, self.cache.entries)
+        entries = self.cache.entries
+        if not self.closed and self.gap > 0.02 and entries.threshold < self._tried_threshold:
+            if proof := thresholding_proof(self):
+                self.offer_proof(proof, entries)
+            self._tried_threshold = entries.threshold
 
     def _try_dense_pca(self) -> None:
         with suppress(ExhaustedError):

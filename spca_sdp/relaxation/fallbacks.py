@@ -44,10 +44,8 @@ def dense_pca_bounds(operator: Operator, problem: Problem) -> tuple[SpectralProo
 def thresholding_proof(sdp: WorkingSet) -> SplitProof | None:
     """M = S soft-thresholded everywhere, at the best of a falling series of rho, if that helps."""
     problem, entries, empty = sdp.problem, sdp.cache.entries, np.zeros((0, 0))
-    if entries.threshold == math.inf:
-        return None
     if problem.k and work_left() < math.inf:
-        entries = entries.above(entries.threshold_for(_BUDGETED_ENTRIES))
+        entries = entries.about(_BUDGETED_ENTRIES)
     top = float(np.abs(entries.values).max(initial=entries.threshold))
     best, best_value, previous = None, sdp.upper, math.inf
     rhos = np.linspace(top, entries.threshold, 16) if problem.k else np.array([problem.penalty])

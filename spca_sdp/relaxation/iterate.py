@@ -55,6 +55,12 @@ class Iterate:
         U[:old, :old] = self.U
         return self._on(active, S, np.pad(self.Z, (0, len(added))), U, weights)
 
+    def diffused(self, k: float) -> "Iterate":
+        """A guess for noise: Z of full rank, and a step at which S will be shrunk by about rho."""
+        size = len(self.S)
+        step = 1.5 * self.rho * size * math.sqrt(k)
+        return replace(self, Z=np.eye(size) / size, U=-self.S, step=step)
+
     def at(self, places: Indices) -> "Iterate":
         S, Z, U = (matrix[np.ix_(places, places)] for matrix in (self.S, self.Z, self.U))
         return self._on(self.active[places], S, Z, U, self.weights[places])

@@ -25,6 +25,7 @@ MAX_WIDTH = 600  # the highest rank of S that is tried
 _NEGLIGIBLE = 1e-6  # a variance left by the pivots, relative to the k-th largest
 _LEAST_TILT, _LEAST_STEP = 1e-7, 0.2
 _ROUNDS, _SHARE_OF_GAP = 100, 0.03
+_BATCH = 512  # so many features stay in cache
 
 
 @dataclass(frozen=True)
@@ -146,11 +147,23 @@ def _solve(
 def _round(A: Floats, lengths: Floats, rotation: Floats, p: Floats, rho: float, k: int) -> _Round:
     active = np.flatnonzero(lengths > rho * (1 + 1e-9))
     a, tilt = A[active] @ rotation, rho * p
-    pulls = a**2 * p
-    # Each feature's eigenvalue solves sum(pulls / (value + tilt)) = 1. Newton's method on the
-    # reciprocal rises to it from any point below.
+    value, slope = np.empty((2, len(a)))
+    for start in range(0, len(a), _BATCH):
+        rows = slice(start, start + _BATCH)
+        value[rows], slope[rows] = _secular_roots(a[rows] ** 2 * p, tilt)
+    value = np.maximum(value, 1e-100)
+    gains = np.sqrt(value / slope)
+    y = a * (gains[:, None] / (value[:, None] + tilt))
+    selection = np.maximum(1 - value * slope, 0.0) / (rho * slope)
+    lower = float(np.sum(value + rho * selection)) * k / max(float(selection.sum()), k)
+    return _Round(rotation, tilt, active, gains, value, selection, y.T @ y, lower)
+
+
+def _secular_roots(pulls: Floats, tilt: Floats) -> tuple[Floats, Floats]:
+    """Each feature's eigenvalue, at which ``sum(pulls / (value + tilt))`` is 1, and the slope."""
+    # Newton's method on the reciprocal rises to the root from any point below.
     value = np.maximum(pulls.sum(axis=1) - tilt[0], 0.0)
-    slope, todo = np.empty(len(a)), np.arange(len(a))
+    slope, todo = np.empty(len(pulls)), np.arange(len(pulls))
     for _ in range(30):
         inverse = 1 / (value[todo, None] + tilt)
         terms = pulls[todo] * inverse
@@ -159,12 +172,7 @@ def _round(A: Floats, lengths: Floats, rotation: Floats, p: Floats, rho: float, 
         if not len(todo := todo[unsettled]):
             break
         value[todo] += (total * (total - 1))[unsettled] / slope[todo]
-    value = np.maximum(value, 1e-100)
-    gains = np.sqrt(value / slope)
-    y = a * (gains[:, None] / (value[:, None] + tilt))
-    selection = np.maximum(1 - value * slope, 0.0) / (rho * slope)
-    lower = float(np.sum(value + rho * selection)) * k / max(float(selection.sum()), k)
-    return _Round(rotation, tilt, active, gains, value, selection, y.T @ y, lower)
+    return value, slope
 
 
 def _capped(p: Floats, rank: int) -> Floats:

@@ -73,11 +73,7 @@ class FrobeniusTree(Tree):
         operator, fit = incumbent.operator, incumbent.fit
         all_fit = operator.size**2 <= 2 * _FROBENIUS_ENTRIES
         entries = cache.down_to(0.0 if all_fit else rho)
-        threshold = entries.threshold
-        if len(entries.values) > _FROBENIUS_ENTRIES:
-            threshold = np.partition(np.abs(entries.values), -_FROBENIUS_ENTRIES)[
-                -_FROBENIUS_ENTRIES
-            ]
+        threshold = entries.about(_FROBENIUS_ENTRIES).threshold
         require()
         # The bound is tightest when the shift is the mean of the other eigenvalues.
         rest = operator.diagonal[fit.support].sum() - fit.variance

@@ -36,7 +36,8 @@ def solve_admm(task: Task, guess: Iterate) -> Solution:
     shrink = Shrinker(task, guess.active)
     np.fill_diagonal(state, guess.Z.diagonal() + shrink.held.any() * guess.weights / step)
     anderson = Anderson(state, memory=8 if size <= 500 else 4)
-    project = FantopeProjector(problem.rank)
+    spread = problem.rank**2 / max(float(np.vdot(guess.Z, guess.Z)), 1e-9)  # at most the rank of Z
+    project = FantopeProjector(problem.rank, int(min(spread, size / 3)))
 
     upper, best_dual, lower, best_factor = math.inf, (guess.U, shrink.weights), -math.inf, None
     for iteration in range(1, task.max_iterations + 1):

@@ -17,8 +17,8 @@ class FantopeProjector:
     result is then only close to the projection, but it still lies in the Fantope.
     """
 
-    def __init__(self, rank: int) -> None:
-        self._rank, self._kept = rank, rank
+    def __init__(self, rank: int, expected: int = 0) -> None:
+        self._rank, self._kept = rank, max(rank, expected)
         self._basis: Floats | None = None
 
     def __call__(self, matrix: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Extending a dual solution on the working set to a proof for all features."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
@@ -18,6 +19,7 @@ from spca_sdp.relaxation.extension.outside import top_of_outside, with_scaling
 from spca_sdp.relaxation.iterate import Iterate
 
 _MAX_CROSS_ENTRIES = 6_000_000
+_MANY_ENTRIES = 300_000
 _FEW_ROWS = 100  # so many cost next to nothing to improve
 _METRIC_SHIFT = 0.02
 
@@ -78,23 +80,30 @@ def extend(
 
     entries = entries.above(dual.rho)
     proof = replace(proof, level=proof.level + slack / rank)
+    relevant, n_entries = relevant_part(operator, dual.nonnegative), len(entries.values)
+    rival = cache(partial(top_of_outside, proof, relevant, entries))
+
+    def outdone(cross_norms: Floats) -> Extension:
+        direction = rival()[1]
+        priority, spread = _blend(np.abs(direction), cross_norms), 1 / float(np.sum(direction**4))
+        return Extension(proof, np.inf, priority, spread, n_entries)
+
+    # So many entries mean many cross rows, which are wasted if the outside fails by itself.
+    if n_entries > _MANY_ENTRIES and rival()[0] >= proof.level - margin:
+        return outdone(operator.combine(active, vectors[:, 0]) ** 2)
     shift = _METRIC_SHIFT * max(abs(level), dual.rho) + margin
     whitening = vectors * np.sqrt(shift / (shift + np.maximum(level - values, 0.0)))
     proof, cross_norms = _with_cross_rows(
         proof, operator, entries, whitening, slack, dual.nonnegative
     )
-    operator = relevant_part(operator, dual.nonnegative)
-    outside = proof.outside(operator.size)
+    operator, outside = relevant, proof.outside(operator.size)
 
     proof, priority = with_scaling(proof, operator, entries, cross_norms)
     clearance = proof.level - proof.outside_diagonal(operator, entries)
     if clearance[outside].min() <= margin:
-        top, direction = top_of_outside(proof, operator, entries)
+        top, direction = rival()
         if top >= proof.level - margin:
-            priority = _blend(np.abs(direction), cross_norms)
-            return Extension(
-                proof, np.inf, priority, 1 / float(np.sum(direction**4)), len(entries.values)
-            )
+            return outdone(cross_norms)
         # Gershgorin overstates entries of mixed sign, so factorise the worst of them instead.
         signed = proof.scaled[largest(proof.scaling, max_signed)]
         unscaled = replace(proof, signed=signed, scaled=NO_FEATURES, scaling=np.zeros(0))
@@ -102,11 +111,11 @@ def extend(
         clearance = proof.level - proof.outside_diagonal(operator, entries)
         priority = _blend(cross_norms, np.abs(direction) * (top > 0.9 * proof.level))
     if not clearance[outside].min() > margin:
-        return Extension(proof, np.inf, priority, 0.0, len(entries.values))
+        return Extension(proof, np.inf, priority, 0.0, n_entries)
     needed = _needed_level(proof, operator, entries, clearance)
     raised = max(proof.level, needed + 1e-9 * abs(needed) + margin)
     loss = rank * (raised - level)
-    return Extension(replace(proof, level=raised), loss, priority, 0.0, len(entries.values))
+    return Extension(replace(proof, level=raised), loss, priority, 0.0, n_entries)
 
 
 def _blend(first: Floats, second: Floats) -> Floats:

@@ -13,7 +13,7 @@ from spca_sdp.covariance.entries import LargeEntries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import lanczos
 
-_STEPS = 30
+_STEPS, _LEAST_STEPS = 30, 7
 _DENSE_SIZE = 250  # up to here, a dense product costs less than the overhead of a sparse one
 
 
@@ -59,11 +59,14 @@ def with_scaling(
         return proof, priority
     cross_norms, depths = cross_norms[graph.features], depths[graph.features]
     scaling = priority[graph.features]
-    for _ in range(_STEPS):
+    for step in range(_STEPS):
         require()
-        previous, scaling = scaling, (cross_norms + graph @ scaling) / depths
+        previous, image = scaling, graph @ scaling
+        scaling = (cross_norms + image) / depths
         if scaling.max() > 1e100 or np.all((scaling - previous) * depths <= 0.1 * cross_norms):
             break
+        if step >= _LEAST_STEPS and previous @ image > previous**2 @ depths:
+            break  # no scaling will do, and this one shows well enough where |N| is large
     priority[graph.features] = scaling
     return replace(proof, scaled=graph.features, scaling=previous), priority
 
