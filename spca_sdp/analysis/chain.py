@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from spca_sdp._budget import OUT_OF_TIME, ExhaustedError, report, require
+from spca_sdp._budget import ExhaustedError, report, require
 from spca_sdp.analysis.decomposition import without
 from spca_sdp.covariance import Covariance, operator_of
 from spca_sdp.covariance.fit import Fit
@@ -92,13 +92,13 @@ def improved(chain: Chain, longer: Callable[[Chain], Chain]) -> Chain:
             unfinished := [solve for solve in chain.solves if not solve.done]
         ) or not chain.ended:
             require()
-            if not chain.ended and all(map(_firm, unfinished)):
+            if not chain.ended and all(solve.settled for solve in unfinished):
                 chain = longer(chain)
                 continue
             report(f"{len(chain.links)} components, widest gap {chain.widest_gap:.1%}")
-            solve = max(unfinished, key=lambda solve: solve.gap_of() if _firm(solve) else np.inf)
+            solve = max(unfinished, key=lambda solve: solve.urgency if solve.settled else np.inf)
             solve.step()
-            while not (_firm(solve) or solve.done):
+            while not (solve.settled or solve.done):
                 solve.step()
             place = chain.solves.index(solve)
             if solve.fit is not chain.links[place].fit:
@@ -110,13 +110,6 @@ def improved(chain: Chain, longer: Callable[[Chain], Chain]) -> Chain:
     if chain.late or not all(solve.converged for solve in chain.solves):
         return next((old for old in reserve if old.widest_gap < 0.9 * chain.widest_gap), chain)
     return chain
-
-
-def _firm(solve: SdpSolve) -> bool:
-    """Whether to build on the vector. While the SDP is wide open it may yet find a better one."""
-    sdp = solve.sdp
-    open_ = sdp.stop is OUT_OF_TIME and sdp.gap > 0.02 and sdp.work < sdp.max_work / 3
-    return solve.settled and (len(sdp.operator.held) > 0 or not open_)
 
 
 def used_up(cov: Covariance) -> bool:

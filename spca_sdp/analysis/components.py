@@ -185,7 +185,7 @@ def _together(
         if expired():  # there is no time to search, but the first search may have had some
             solve.offer(link.component.support for link in first.links[: place + 3])
         if len(ks) > 1:
-            solve.lead(WORK / len(ks))
+            solve.lead(WORK / len(ks), planned=planning)
         return Link(solve.component(), solve, solve.fit)
 
     def longer(chain: Chain) -> Chain:

@@ -7,7 +7,13 @@ import numpy as np
 
 from spca_sdp._budget import work_left
 from spca_sdp._typing import Floats
-from spca_sdp.covariance.entries import MAX_ENTRIES, NO_ENTRIES, LargeEntries, large_entries, sampled_thresholds
+from spca_sdp.covariance.entries import (
+    MAX_ENTRIES,
+    NO_ENTRIES,
+    LargeEntries,
+    large_entries,
+    sampled_thresholds,
+)
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.tiles import Tiles
 
@@ -42,7 +48,11 @@ class SharedPass:
         if (moved := self._reused(operator, threshold, cost)) is not None:
             return moved
         # Each round pays for every entry, so a budget shared among components affords fewer.
-        limit = _BUDGETED_ENTRIES if work_left() < math.inf and not len(operator.held) else _MANY_ENTRIES
+        limit = (
+            _BUDGETED_ENTRIES
+            if work_left() < math.inf and not len(operator.held)
+            else _MANY_ENTRIES
+        )
         # Where variances are even, a pass costs the same at any threshold.
         even = _area(operator, 0.4 * threshold) < 1.3 * cost
         lowest = threshold * (0.4 if even else _SHARED_MARGIN)

@@ -20,6 +20,7 @@ class _Remembering:
         self._operator, self._active, self._block = operator, active, block
         self._rows = np.empty((min(_MAX_ENTRIES // len(active), operator.size), len(active)))
         self._places, self._count = np.full(operator.size, -1), 0
+        self._last: tuple[Any, Floats] = (None, block)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._operator, name)
@@ -27,6 +28,11 @@ class _Remembering:
     def principal(self, indices: Indices) -> Floats:
         known = np.array_equal(indices, self._active)
         return self._block.copy() if known else self._operator.principal(indices)
+
+    def combine(self, columns: Indices, weights: Floats) -> Floats:
+        if (key := (columns.tobytes(), weights.shape, weights.tobytes())) != self._last[0]:
+            self._last = key, self._operator.combine(columns, weights)
+        return self._last[1].copy()
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         new = rows[self._places[rows] < 0]

@@ -32,6 +32,7 @@ from spca_sdp.search.branch_and_bound import Search
 from spca_sdp.search.incumbent import Incumbent
 
 _STARTS = 50
+_ROOT_WORK = 500  # about that of one weighted round on a large working set
 
 
 def exact_pca(
@@ -188,6 +189,11 @@ class ExactSolve(SdpSolve):
         return self._search.stop if self._search else OUT_OF_TIME
 
     @property
+    def urgency(self) -> float:
+        """A tree gains most at its root, and one hard component must not take all the time."""
+        return self.gap_of() / (1 + (self._search.work if self._search else 0) / _ROOT_WORK)
+
+    @property
     def _tree_leads(self) -> bool:
         rival = self._sampled.bound if self._sampled else math.inf
         return self._search is not None and self._search.best.bound <= rival
@@ -218,7 +224,7 @@ class ExactSolve(SdpSolve):
                 return
             yield
         yield from super()._improve()
-        search, self.settled = self._started_search(), True
+        search, self._searched = self._started_search(), True
         try:
             for _ in search.steps():
                 self.fit = search.incumbent.fit

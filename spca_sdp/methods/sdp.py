@@ -11,6 +11,7 @@ import numpy as np
 
 from spca_sdp._budget import (
     CONVERGED,
+    OUT_OF_TIME,
     WORK,
     Budget,
     ExhaustedError,
@@ -134,10 +135,7 @@ def sdp_components(
 
 
 class SdpSolve:
-    """One component. It has a vector and a bound as soon as it is made, and `step` improves them.
-
-    The vector is `settled` once more steps are unlikely to change it.
-    """
+    """One component. It has a vector and a bound as soon as it is made, and `step` improves them."""
 
     _sampled: SampleBound | None = None
 
@@ -164,8 +162,8 @@ class SdpSolve:
             tol is None and polish and k and LOADINGS_ONLY.get(),
         )
         self._seen: set[bytes] | None = set() if check_flag("polish", polish) else None
-        self._steps, self.done, self.settled = self._improve(), False, True
-        self._work_share = math.inf
+        self._steps, self.done = self._improve(), False
+        self._searched, self._planned, self._work_share = True, False, math.inf
         self.fit = start = self.sdp.start
         if not constraints:  # an included feature stays in the support, even with a zero loading
             self.fit = Fit.along(cache.operator, start.support, start.loadings, len(start.support))
@@ -184,11 +182,14 @@ class SdpSolve:
         work = WORK + count - 1 if options.get("tol") is None else math.inf
         return Budget(time_limit, "sdp_pca", work)
 
-    def lead(self, work_share: float) -> None:
-        """Settle the vector early, within this much work, because later components rest on it."""
-        self.settled, self._work_share = False, work_share
+    def lead(self, work_share: float, *, planned: bool) -> None:
+        """Settle the vector early, within this much work, because later components rest on it.
+
+        If their pass is `planned`, a coarse proof comes first, and is enough to settle it.
+        """
+        self._searched, self._planned, self._work_share = False, planned, work_share
         self.sdp.max_work = min(self.sdp.max_work, max(work_share, WORK / 3))
-        self.sdp.coarse = len(self.sdp.operator.held) > 0 and self.gap_of() > COARSE_GAP
+        self.sdp.coarse = planned and self.gap_of() > COARSE_GAP
 
     def offer(self, supports: Iterable[Indices]) -> None:
         """Take the best vector on any of these supports, if it beats the present one."""
@@ -210,6 +211,18 @@ class SdpSolve:
     @property
     def converged(self) -> bool:
         return self.stop is CONVERGED
+
+    @property
+    def settled(self) -> bool:
+        """Whether to build on the vector. While the SDP is wide open it may find a better one."""
+        sdp = self.sdp
+        wide_open = sdp.stop is OUT_OF_TIME and sdp.gap > 0.02 and sdp.work < sdp.max_work / 3
+        return self._searched and (self._planned or not wide_open)
+
+    @property
+    def urgency(self) -> float:
+        """Among several solves, the highest goes next."""
+        return self.gap_of()
 
     def gap_of(self, fit: Fit | None = None) -> float:
         return relative_gap((fit or self.fit).variance, self.upper)
@@ -275,13 +288,13 @@ class SdpSolve:
         steady = self._seen is not None and sdp.problem.penalty is None
         while True:
             for _ in sdp.steps():
-                if not self.settled and self.gap_of() > COARSE_GAP and not sdp.coarse:
+                if not self._searched and self.gap_of() > COARSE_GAP and not sdp.coarse:
                     sdp.try_thresholding()  # so that this does not pass for the widest gap
                 sdp.coarse &= self.gap_of() > COARSE_GAP
                 ready = (steady and not sdp.coarse) or sdp.work > self._work_share
                 if not sdp.closed:  # else the thorough rounding below comes next
-                    self._round(thorough=ready and not self.settled)
-                    self.settled |= ready
+                    self._round(thorough=ready and not self._searched)
+                    self._searched |= ready
                 yield
             sdp.finish()
             closed = sdp.closed

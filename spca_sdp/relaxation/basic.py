@@ -227,7 +227,10 @@ class BasicSdp(Bracket):
             noise = futile and count == self.n_outside > 0.6 * size and extension.spread > size / 10
             if noise and k and not self.problem.constraints and size > _CHEAP_SIZE:
                 rest = extension.first_in_line(count)
-                self.iterate, self._precise = self.iterate.grown(self.operator, rest).diffused(k), False
+                self.iterate, self._precise = (
+                    self.iterate.grown(self.operator, rest).diffused(k),
+                    False,
+                )
                 return 0
             cheap = size <= _CHEAP_SIZE or extension.rows_work(size) > 15 * _iteration_work(size)
             self._precise, self._loss = cheap or extension.loss < 10 * allowed, 0.0

@@ -62,6 +62,7 @@ class WeightedSdp(WorkingSet):
             np.pad(self._floors, (0, len(active) - len(self._floors))) * partial,
             max(self._floor, self.cache.floor) * partial,
             self.target,
+            rough=self.upper - self.target > 0.01 * abs(self.target),
         )
         self.iterate, self.selection = solve_weighted(task, self.iterate)
         self._rounds, self._excess = self._rounds + 1, self.iterate.value - self.target

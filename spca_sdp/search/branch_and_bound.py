@@ -5,6 +5,7 @@ relaxation wherever the cheap bounds do not prune. They share the best vector.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -56,9 +57,7 @@ class Search:
     def steps(self) -> Iterator[None]:
         """Pauses after each node."""
         weighted = self._weighted
-        # Its nodes are cheap only if a column of S is, and on large sparse data that is not so.
-        cheap = weighted.problem.slots <= MAX_FROBENIUS_K and not len(weighted.operator.held)
-        if not weighted.finished and cheap:
+        if not weighted.finished and weighted.deep:
             weighted.frobenius = FrobeniusTree(self.incumbent, weighted.cache, weighted.rho)
             self._trees.insert(0, weighted.frobenius)
         while self.stop is OUT_OF_TIME:
@@ -101,7 +100,14 @@ class WeightedTree(Tree):
         self.rho = float(np.delete(self._weights, incumbent.problem.held).max())
         self._diagonal = DiagonalProof()
         self._variances = proved_majorant(self._diagonal, sdp.operator, incumbent.problem)
-        super().__init__(incumbent, Node((), np.inf, sdp.proof, (sdp.proof, sdp.majorant)))
+        root = Node((), np.inf, sdp.proof, (sdp.proof, sdp.majorant))
+        # Nodes are cheap only if a column of S is, and on large sparse data that is not so.
+        self.deep = incumbent.problem.slots <= MAX_FROBENIUS_K and not len(sdp.operator.held)
+        # With few nodes each has to count, so they keep the whole working set of the basic SDP.
+        basic = getattr(sdp, "iterate", None)
+        if basic and not self.deep and len(basic.active) <= MAX_WEIGHTED_SIZE:
+            root.iterate = replace(basic, rho=basic.rho / 2)
+        super().__init__(incumbent, root)
         # The cheap tree gets the first turn.
         self.work = _WORK_PER_FEATURE * working_set_size(self.problem.slots)
 

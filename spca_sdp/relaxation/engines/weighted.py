@@ -18,13 +18,15 @@ from spca_sdp.relaxation.engines.projection import FantopeProjector
 from spca_sdp.relaxation.iterate import Iterate
 
 _CHECK_EVERY, _MAX_ITERATIONS = 10, 400
+_SINGLE_PRECISION_SIZE = 150
 
 
 @dataclass(frozen=True)
 class WeightedTask:
     """Bound the vectors on the `included` features and `slots` others, trying to reach `target`.
 
-    No weight may fall below its entry in `floors`, and rho not below `floor`.
+    No weight may fall below its entry in `floors`, and rho not below `floor`. It is `rough` if
+    the bound is still so far from the target that float32 will do.
     """
 
     included: Mask
@@ -32,6 +34,7 @@ class WeightedTask:
     floors: Floats
     floor: float
     target: float
+    rough: bool = False
 
     def with_dual(self, iterate: Iterate, U: Floats, weights: Floats, rho: float) -> Iterate:
         free = np.sort(np.append(weights[~self.included], np.full(self.slots, rho)))
@@ -46,16 +49,17 @@ def solve_weighted(task: WeightedTask, guess: Iterate) -> tuple[Iterate, Floats]
     """
     size = len(guess.S)
     step = max(abs(task.target), float(np.abs(guess.S).max()), 1e-9)
-    state = _initial_state(guess, step)
+    dtype = np.float32 if task.rough and size >= _SINGLE_PRECISION_SIZE else np.float64
+    state: Floats = _initial_state(guess, step).astype(dtype)
     anderson, project = Anderson(state, memory=8), FantopeProjector(1)
-    gradient, per_weight = guess.S / step, size / step
+    gradient, per_weight = (guess.S / step).astype(dtype), size / step
     best, previous = None, math.inf
     for iteration in range(1, _MAX_ITERATIONS + 1):
         inside = _project_on_cones(state, guess.nonnegative)
         multipliers = inside - state
         reflected = inside + multipliers
         factor = project(reflected[0] + gradient)
-        sums = reflected[1].sum(axis=1)
+        sums = reflected[1].sum(axis=1, dtype=np.float64)
         threshold = max(_slots_threshold(sums[~task.included], task.slots), task.floor * per_weight)
         cuts = np.maximum(sums - 1, np.where(task.included, task.floors * per_weight, threshold))
         reflected[0] = Z = factor @ factor.T
@@ -73,7 +77,7 @@ def solve_weighted(task: WeightedTask, guess: Iterate) -> tuple[Iterate, Floats]
         state = anderson.advance(state, OVER_RELAXATION * (reflected - inside))
 
     assert best is not None
-    return replace(best, Z=Z), np.clip(sums - cuts, 0, 1)
+    return replace(best, Z=Z.astype(np.float64)), np.clip(sums - cuts, 0, 1)
 
 
 def _initial_state(guess: Iterate, step: float) -> Floats:
@@ -87,7 +91,7 @@ def _project_on_cones(state: Floats, nonnegative: bool) -> Floats:
     Z, P = np.maximum(state[0], 0) if nonnegative else state[0], state[1]
     middle = (P + P.T) / 2
     half = P - middle
-    radius = np.sqrt(half * half + Z * Z) + 1e-150
+    radius = np.sqrt(half * half + Z * Z) + float(np.finfo(Z.dtype).tiny) ** 0.5
     high, low = np.maximum(middle + radius, 0), np.maximum(middle - radius, 0)
     share = (high - low) / (2 * radius)
     return np.stack([share * Z, (high + low) / 2 + share * half])
