@@ -1,6 +1,6 @@
 """All methods on pitprops and NCI60: variance against k, under the SDP's certified bound.
 
-It needs the extra: pip install "spca-sdp[examples]".
+It needs the extra: pip install ".[examples]".
 """
 
 import pandas as pd

@@ -1,7 +1,7 @@
 """Constrained solves on the wide data: their time beside the unconstrained one, their gaps, and the
 variance that abess finds with the same included features or groups.
 
-Needs the extra: pip install "spca-sdp[benchmarks]".
+Needs the extra: pip install ".[benchmarks]".
 """
 
 import time

@@ -58,12 +58,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--save", type=Path, metavar="RESULT", help="write the result and its proofs, for verify")
     _add_description(fit)
 
-    about = "run every method on the same data"
+    about = "run several methods on the same data"
     compare = commands.add_parser("compare", help=about, description=about, allow_abbrev=False)
     add = compare.add_argument
     add("file", type=Path, metavar="FILE", nargs="?", help="as for fit (default: a spiked sample)")
     add("-k", "--k", type=_count, help="most non-zero loadings (default: 10)")
-    add("--methods", type=_methods, metavar="NAME,...", help="default: all but exact")
+    add("--methods", type=_methods, metavar="NAME,...", help=_COMPARED_HELP)
     add("--polish", action="store_true", help="give every method the same local search")
     add("--figure", type=Path, metavar="IMAGE", help="draw the comparison, as .png, .pdf or .svg")
     _add_description(compare)
@@ -94,6 +94,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 _METHODS_HELP = f"{', '.join(METHODS)} (default: sdp)"
+_COMPARED_HELP = f"default: {', '.join(name for name in METHODS if METHODS[name].by_default)}"
 _GROUPS_HELP = "k then counts groups: a,a,b,... or a file with a feature and its group on each line"
 _FILE_HELP = "delimited text, .xlsx, .parquet, .npy, .npz, .mtx, .h5ad or a 10x folder"
 _NEED_SAMPLES = (

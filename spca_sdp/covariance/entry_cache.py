@@ -72,9 +72,11 @@ class SharedPass:
         return self._reused(operator, threshold, cost) or large_entries(operator, threshold)
 
     def _reused(self, operator: Operator, threshold: float, cost: int) -> LargeEntries | None:
+        if self.operator is None:
+            return None
         if self.operator is operator and threshold >= self.entries.threshold:
             return self.entries.above(threshold)
-        return self.operator and _moved(self.entries, self.operator, operator, threshold, cost)
+        return _moved(self.entries, self.operator, operator, threshold, cost)
 
 
 class EntryCache:

@@ -1,7 +1,7 @@
 """From samples to an operator, with a bound on the rounding in each entry.
 
 Every route builds the columns of one A: gaps filled, means and covariates taken out, and rows
-multiplied by the roots of their weights. S is A'A, with each column scaled. docs/data.md has the
+multiplied by the roots of their weights. S is A'A, with each column scaled. docs/guarantees.md has the
 allowances.
 """
 

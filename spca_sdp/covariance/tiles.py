@@ -50,7 +50,7 @@ class Tiles:
             part[:] = np.maximum.accumulate(part[::-1])[::-1]
 
         def reach(group: range, size: float, least: float) -> int:
-            return group.start + np.count_nonzero(size * ceiling[group.start : group.stop] > least)
+            return group.start + int(np.sum(size * ceiling[group.start : group.stop] > least))
 
         for upper, lower in combinations_with_replacement(groups, 2):
             for start in upper[::height]:

@@ -135,7 +135,7 @@ def sdp_components(
 
 
 class SdpSolve:
-    """One component. It has a vector and a bound as soon as it is made, and `step` improves them."""
+    """One component. It has a vector and a bound from the start, and `step` improves them."""
 
     _sampled: SampleBound | None = None
 
@@ -168,7 +168,7 @@ class SdpSolve:
         if not constraints:  # an included feature stays in the support, even with a zero loading
             self.fit = Fit.along(cache.operator, start.support, start.loadings, len(start.support))
         self.sdp.rounded = self.fit.variance
-        self._round(thorough=False)
+        self._round(thorough=False, first=True)
 
     @classmethod
     def of(cls, cov: Covariance, problem: Problem, **options: Any) -> Self:
@@ -306,12 +306,14 @@ class SdpSolve:
         if self.gap_of() > (0.01 if variances.max() > 1.01 * np.median(variances) else 0.1):
             self._try_sample_space(1e10)
 
-    def _round(self, *, thorough: bool) -> None:
+    def _round(self, *, thorough: bool, first: bool = False) -> None:
         sdp, before = self.sdp, self.fit
         k = chosen_k(sdp.primal.leading(), sdp.problem, None)
         seen = set() if sdp.problem.penalty is not None and self._seen is not None else self._seen
         with overtime(), suppress(ExhaustedError):
             found = round_relaxation(sdp, k, self._rng, seen, thorough=thorough)
             follows_z = seen is None or len(before.support) != k != sdp.problem.k
-            if found.beats(before) or (follows_z and set(found.support) != set(before.support)):
+            # The start is no eigenvector yet, so its refit replaces it even for the least gain.
+            better = found.variance > before.variance if first else found.beats(before)
+            if better or (follows_z and set(found.support) != set(before.support)):
                 self.fit, sdp.rounded = found, found.variance
