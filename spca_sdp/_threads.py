@@ -44,7 +44,12 @@ def blas_threads(*, serial: bool) -> Iterator[int]:
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
-    """`map` on as many threads as BLAS would have had. The budget is asked between items."""
+    """`map` on as many threads as BLAS would have had. The budget is asked before each item."""
+
+    def allowed(item: Item) -> Result:
+        require()
+        return work(item)
+
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:
         yield from map(work, first)
@@ -54,8 +59,7 @@ def in_parallel(
         stack.callback(pool.shutdown, cancel_futures=True)
         pending: deque[Future[Result]] = deque()
         for item in chain(first, items):
-            require()
-            pending.append(pool.submit(partial(copy_context().run, work, item)))
+            pending.append(pool.submit(partial(copy_context().run, allowed, item)))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

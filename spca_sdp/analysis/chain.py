@@ -10,8 +10,8 @@ import numpy as np
 from spca_sdp._budget import ExhaustedError, report, require
 from spca_sdp.analysis.decomposition import without
 from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.entry_cache import Plan
 from spca_sdp.covariance.fit import Fit
-from spca_sdp.covariance.operators import Operator
 from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.results import Component
 
@@ -68,11 +68,11 @@ class Chain:
     def solves(self) -> list[SdpSolve]:
         return [link.solve for link in self.links if link.solve]
 
-    def lowest_threshold(self) -> tuple[Operator, float]:
-        """The last operator, and in its unit a threshold that should serve every solve."""
+    def plan(self) -> Plan:
+        """For a pass over the last operator, which should serve every solve."""
         sdps = [solve.sdp for solve in self.solves]
-        lowest = min(sdp.expected_threshold() * sdp.operator.unit for sdp in sdps)
-        return sdps[-1].operator, lowest / sdps[-1].operator.unit
+        guesses = [np.multiply(sdp.expected_thresholds(), sdp.operator.unit) for sdp in sdps]
+        return Plan(sdps[-1].operator, *(np.min(guesses, axis=0) / sdps[-1].operator.unit).tolist())
 
     @property
     def widest_gap(self) -> float:

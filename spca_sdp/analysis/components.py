@@ -201,7 +201,7 @@ def _together(
         if planning or (shared is not None and seconds_left() < math.inf):
             first = first.completed(longer)
         if shared is not None and planning and first.links:
-            shared.plan = first.lowest_threshold()
+            shared.plan = first.plan()
             with suppress(ExhaustedError):
                 hold_products(operator, _HELD_FOR_PROOFS)
         chain = improved(first if planning or expired() else Chain(cov), longer)

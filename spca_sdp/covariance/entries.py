@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,23 +61,31 @@ class LargeEntries:
 NO_ENTRIES = LargeEntries(math.inf, np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
 
 
+class Band(NamedTuple):
+    """The pairs of features whose `sizes` multiply to more than `least`, and at most `most`."""
+
+    sizes: Floats
+    least: float
+    most: float = math.inf
+
+
 def large_entries(
     operator: Operator,
     threshold: float,
     *,
     fast: bool = True,
     limit: int = MAX_ENTRIES,
-    only: tuple[Floats, float] | None = None,
+    only: Band | None = None,
 ) -> LargeEntries:
     """List the entries above `threshold`, which is raised if there are more than `limit`.
 
-    With `fast`, the worst-case error of float32 is added to every magnitude. `only` is a size for
-    each feature and a number: pairs whose sizes multiply to no more than that are left out.
+    With `fast`, the worst-case error of float32 is added to every magnitude. Pairs outside the
+    band `only` are left out.
     """
     parts = [LargeEntries(threshold, NO_ENTRIES.rows, NO_ENTRIES.columns, NO_ENTRIES.values)]
     if operator.envelope.max() ** 2 < threshold:
         return parts[0]
-    tiles, count = Tiles(operator, fast=fast, sizes=only[0] if only else None), 0
+    tiles, count = Tiles(operator, fast=fast, sizes=only.sizes if only else None), 0
     error = operator.fast_error[tiles.order] * fast
     underflow = 1e-30 if error.any() else 0.0
 
@@ -95,10 +104,13 @@ def large_entries(
         i, j = i + rows.start, j + columns.start
         values += np.copysign(error[i] * error[j] + underflow, values)
         keep = (i < j) & (np.abs(values) > least)
-        keep &= only is None or tiles.sizes[i] * tiles.sizes[j] > only[1]
+        if only is not None:
+            products = tiles.sizes[i] * tiles.sizes[j]
+            keep &= (products > only.least) & (products <= only.most)
         return LargeEntries(least, tiles.order[i[keep]], tiles.order[j[keep]], values[keep])
 
-    with closing(tiles.map(search, tiles.above(lambda: only[1] if only else threshold))) as found:
+    wanted = tiles.above(lambda: only.least, only.most) if only else tiles.above(lambda: threshold)
+    with closing(tiles.map(search, wanted)) as found:
         for part in found:
             parts.append(part)
             if (count := count + len(part.values)) > 1.5 * limit:

@@ -10,6 +10,7 @@ from spca_sdp._typing import Floats
 from spca_sdp.covariance.entries import (
     MAX_ENTRIES,
     NO_ENTRIES,
+    Band,
     LargeEntries,
     large_entries,
     sampled_thresholds,
@@ -20,32 +21,54 @@ from spca_sdp.covariance.tiles import Tiles
 _FEW_ENTRIES, _BUDGETED_ENTRIES = 1_000_000, 1_500_000
 _MANY_ENTRIES = MAX_ENTRIES * 4 // 5  # an estimate may be exceeded by a quarter
 _FORESEEN = 400_000
+_MOVING_ROOM = 0.85  # a pass this far below a threshold can still be moved to it cheaply
 _SMALL = 1500  # on fewer features a new pass costs less than the bookkeeping
 _SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
 
 
+class Plan:
+    """One pass over `operator` that should serve all its relatives, down to `lowest`.
+
+    It is made in two parts. The first goes only as far as the threshold `early` needs, so that
+    coarse proofs come soon.
+    """
+
+    def __init__(self, operator: Operator, early: float, lowest: float) -> None:
+        self.operator, self.lowest, self._early = operator, lowest, max(early, lowest)
+        self._reach, self._known = math.inf, NO_ENTRIES
+        self._found: list[LargeEntries] = []
+
+    def listed(self, operator: Operator, threshold: float) -> LargeEntries:
+        cost, wanted = _area(operator, threshold), threshold * operator.unit / self.operator.unit
+        reach = self._early if _MOVING_ROOM * wanted >= self._early else self.lowest
+        # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
+        if reach < self._reach and cost > 0.005 * _area(self.operator, reach):
+            band = Band(self.operator.envelope, reach, self._reach)
+            self._found.append(large_entries(self.operator, self.lowest, only=band))
+            self._reach, self._known = reach, LargeEntries.joined(self._found).above(reach)
+        moved = _moved(self._known, self.operator, operator, threshold, cost)
+        return moved or large_entries(operator, threshold)
+
+
 @dataclass
 class SharedPass:
-    """The last full pass over any of the operators that come from one S by deflation.
-
-    `plan` is an operator and a threshold for a pass that should serve them all.
-    """
+    """The last full pass over any of the operators that come from one S by deflation."""
 
     operator: Operator | None = None
     entries: LargeEntries = NO_ENTRIES
-    plan: tuple[Operator, float] | None = None
+    plan: Plan | None = None
 
-    def threshold(self, unit: float) -> float:
-        """That of the pass which is planned or made."""
-        operator, threshold = self.plan or (self.operator, self.entries.threshold)
-        return threshold * operator.unit / unit if operator else 0.0
+    def planned(self, unit: float) -> float:
+        """The threshold down to which the `plan` serves, or 0."""
+        return self.plan.lowest * self.plan.operator.unit / unit if self.plan else 0.0
 
     def listed(self, operator: Operator, threshold: float) -> LargeEntries:
+        if self.plan is not None and threshold > self.planned(operator.unit):
+            return self.plan.listed(operator, threshold)
         cost = _area(operator, threshold)
-        if self.plan is not None and threshold > self.threshold(operator.unit):
-            return self._by_plan(self.plan, operator, threshold, cost)
-        self.plan = None
-        if (moved := self._reused(operator, threshold, cost)) is not None:
+        if self.operator and (
+            moved := _moved(self.entries, self.operator, operator, threshold, cost)
+        ):
             return moved
         # Each round pays for every entry, so a budget shared among components affords fewer.
         limit = (
@@ -61,22 +84,6 @@ class SharedPass:
         self.entries = large_entries(operator, lowest, limit=limit * 5 // 4)
         self.operator = operator
         return self.entries.above(threshold)
-
-    def _by_plan(
-        self, plan: tuple[Operator, float], operator: Operator, threshold: float, cost: int
-    ) -> LargeEntries:
-        # Cauchy-Schwarz makes a pass at a high threshold cheap, so the low one can wait.
-        if self.operator is not plan[0] and cost > 0.005 * _area(*plan):
-            self.entries, self.operator = large_entries(*plan), plan[0]
-            self.plan = (self.operator, self.entries.threshold)
-        return self._reused(operator, threshold, cost) or large_entries(operator, threshold)
-
-    def _reused(self, operator: Operator, threshold: float, cost: int) -> LargeEntries | None:
-        if self.operator is None:
-            return None
-        if self.operator is operator and threshold >= self.entries.threshold:
-            return self.entries.above(threshold)
-        return _moved(self.entries, self.operator, operator, threshold, cost)
 
 
 class EntryCache:
@@ -101,8 +108,7 @@ class EntryCache:
     @property
     def planned(self) -> float:
         """The lowest threshold that a planned pass serves; 0 if there is no plan."""
-        shared = self._shared
-        return shared.threshold(self.operator.unit) / 0.85 if shared and shared.plan else 0.0
+        return self._shared.planned(self.operator.unit) / _MOVING_ROOM if self._shared else 0.0
 
     def forgo_passes(self) -> None:
         """From now on, go no lower than that."""
@@ -137,6 +143,8 @@ def _moved(
     The two differ by terms v v', one for each deflation that only one of them has had. So an entry
     moves by at most ``drift_i drift_j``, and only where that is large must S be read again.
     """
+    if source is target and threshold >= known.threshold:
+        return known.above(threshold)
     ratio = source.unit / target.unit
     allowed = (threshold - known.threshold * ratio) * (1 - 1e-9)
     if not allowed >= 0:
@@ -146,7 +154,7 @@ def _moved(
     drift = np.sqrt((np.sum(undone**2, axis=0) + np.sum(done**2, axis=0) + rounding) * (1 + 1e-9))
     if _area(target, allowed, drift) > 0.7 * cost:
         return None
-    read = large_entries(target, threshold, only=(drift, allowed))
+    read = large_entries(target, threshold, only=Band(drift, allowed))
 
     motion = drift[known.rows] * drift[known.columns]
     kept = np.flatnonzero((motion <= allowed) & (np.abs(known.values) * ratio + motion > threshold))

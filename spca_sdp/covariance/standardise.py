@@ -1,8 +1,8 @@
 """From samples to an operator, with a bound on the rounding in each entry.
 
 Every route builds the columns of one A: gaps filled, means and covariates taken out, and rows
-multiplied by the roots of their weights. S is A'A, with each column scaled. docs/guarantees.md has the
-allowances.
+multiplied by the roots of their weights. S is A'A, with each column scaled.
+docs/guarantees.md has the allowances.
 """
 
 from collections.abc import Iterator

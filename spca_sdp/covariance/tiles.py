@@ -1,5 +1,7 @@
 """Reading the upper triangle of S tile by tile, in bounded memory."""
 
+import math
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property
@@ -31,7 +33,7 @@ class Tiles:
         # Among sizes that are nearly equal, features that cost alike to read go together.
         stored, rank = operator.stored, np.round(16 * np.log(np.maximum(sizes, 1e-300)))
         rank[operator.held] += 1e5
-        self.order = np.argsort(-rank - stored / (stored.max() + 1), kind="stable").astype(np.int32)
+        self.order = np.argsort(-rank - stored / (stored.max() + 1)).astype(np.int32)
         self.sizes, self._operator, self._fast = sizes[self.order], operator, fast
 
     @cached_property
@@ -39,25 +41,26 @@ class Tiles:
         """Gives a new array for a tile."""
         return self._operator.reader(self.order, fast=self._fast)
 
-    def above(self, threshold: Callable[[], float]) -> Iterator[Tile]:
-        """Tiles that hold every pair whose sizes multiply to more than a rising threshold."""
+    def above(self, threshold: Callable[[], float], most: float = math.inf) -> Iterator[Tile]:
+        """Tiles with every pair whose sizes multiply to over a rising threshold, up to `most`."""
         # A sparse tile has a high cost before its first entry, and is not read from cache anyway.
         height, width = (ROWS // 2, 4 * COLUMNS) if self._operator.stored.any() else (ROWS, COLUMNS)
-        held, ceiling = len(self._operator.held), self.sizes.copy()
-        groups = [group for group in (range(held), range(held, len(ceiling))) if group]
-        for group in groups:
-            part = ceiling[group.start : group.stop]
-            part[:] = np.maximum.accumulate(part[::-1])[::-1]
+        held, (ceiling, floor) = len(self._operator.held), np.empty((2, len(self.sizes)))
+        groups = [group for group in (range(held), range(held, len(floor))) if group]
+        for part in (slice(group.start, group.stop) for group in groups):
+            ceiling[part] = np.maximum.accumulate(self.sizes[part][::-1])[::-1]
+            floor[part] = np.minimum.accumulate(self.sizes[part])
 
-        def reach(group: range, size: float, least: float) -> int:
-            return group.start + int(np.sum(size * ceiling[group.start : group.stop] > least))
+        def reach(group: range, size: float, least: float, falling: Floats = ceiling) -> int:
+            """The first in `group` whose product with `size` is at most `least`."""
+            return group.start + bisect_left(group, True, key=lambda i: size * falling[i] <= least)
 
         for upper, lower in combinations_with_replacement(groups, 2):
             for start in upper[::height]:
                 least, strip = threshold(), range(start, min(start + height, upper.stop))
-                first, last = max(start, lower.start), reach(lower, ceiling[start], least)
-                if first >= last:
+                if (last := reach(lower, ceiling[start], least)) <= max(start, lower.start):
                     break
+                first = max(start, reach(lower, floor[strip[-1]], most, floor))
                 for left in range(first, last, width):
                     rows = slice(start, reach(strip, ceiling[left], least))
                     yield rows, slice(left, min(left + width, last))

@@ -92,12 +92,13 @@ class BasicSdp(Bracket):
         self._value_before, self._loss = -math.inf, 0.0  # of earlier rounds
         self._leak = 0.3  # how strongly the held features may couple to the outside
 
-    def expected_threshold(self) -> float:
-        """A little below the rho in which the solve is likely to end."""
+    def expected_thresholds(self) -> tuple[float, float]:
+        """A little below the rho of a coarse proof, and below that in which it is likely to end."""
         count = min(working_set_size(len(self.start.support)), self.operator.size, self._max_size)
-        # The first guess is far too low where the variances fall away quickly.
         guess = first_iterate(self.operator, self.problem, self.start, count).rho
-        return 0.65 * guess + 0.07 * abs(self.lower) / self.problem.slots
+        share = abs(self.lower) / self.problem.slots
+        # The guess alone is far too low where the variances fall away quickly.
+        return 0.7 * (guess + COARSE_GAP * share), 0.65 * guess + 0.07 * share
 
     def steps(self) -> Iterator[None]:
         """Pauses after each round. Call it again if a better `rounded` has opened the gap."""
@@ -134,8 +135,10 @@ class BasicSdp(Bracket):
         nonzeros, most = len(self.start.support), min(operator.size, self._max_size)
         # The variances can bound far worse than the top eigenvalue, which on wide data is cheap.
         times = 4 if operator.gram_size <= min(operator.size / 2, 1000) else 50
-        far = operator.size > 500 and self.upper > times * self.start.top_estimate(operator)
-        if 2 * nonzeros >= most or (far and operator.gram_size <= MAX_DENSE_SIZE):
+        possible = operator.size > 500 and operator.gram_size <= MAX_DENSE_SIZE
+        if 2 * nonzeros >= most or (
+            possible and self.upper > times * self.start.top_estimate(operator)
+        ):
             self._try_dense_pca()
         if self.closed or operator.size > most < max(1.2 * nonzeros, 2 * problem.rank):
             self._ended = None if self.closed else TOO_WIDE
