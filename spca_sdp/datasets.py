@@ -8,7 +8,8 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from spca_sdp._checks import check_count, check_number, require_memory
+from spca_sdp._checks import check_count, check_number
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats, Seed
 from spca_sdp.covariance import Covariance
 

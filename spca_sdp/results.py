@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from spca_sdp._budget import StopReason
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import with_standard_sign
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.certificates import Certificate, door
 from spca_sdp.certificates.answers import (

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from spca_sdp import Covariance, SparsePCA, _checks, choose_k, sdp_pca
+from spca_sdp import Covariance, SparsePCA, _memory, choose_k, sdp_pca
 from spca_sdp.covariance import compressed, recipe, recipe_of, samples
 
 
@@ -147,8 +147,8 @@ CGROUPS = {
 def test_a_cgroups_limit_counts_but_its_page_cache_does_not(line, limited, tmp_path, monkeypatch):
     mount, limit, usage, prefix, unlimited = CGROUPS[line]
     (tmp_path / "own").write_text(f"3:cpu,cpuacct:/other\n{line}\n")
-    monkeypatch.setattr(_checks, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_checks, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
     for group in ["job/step", "job", ""] if limited else [""]:  # a container sees only the root
         folder = tmp_path / mount / group
         folder.mkdir(parents=True, exist_ok=True)
@@ -156,6 +156,6 @@ def test_a_cgroups_limit_counts_but_its_page_cache_does_not(line, limited, tmp_p
         (folder / f"memory.{usage}").write_text(f"{1000 * 2**20}\n")
         cache = f"{prefix}active_file {76 * 2**20}\n{prefix}inactive_file {100 * 2**20}\n"
         (folder / "memory.stat").write_text(f"anon 5\n{cache}")
-    _checks.require_memory(99 * 2**20, "This", "")
+    _memory.require_memory(99 * 2**20, "This", "")
     with pytest.raises(MemoryError, match="0.2 GiB of memory that is free"):
         Covariance.from_data(np.broadcast_to(1.0, (101, 2**17)))

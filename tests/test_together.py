@@ -20,7 +20,8 @@ from spca_sdp import (
 from spca_sdp._budget import Budget, ExhaustedError
 from spca_sdp.analysis import components
 from spca_sdp.covariance import entry_cache, operator_of, products
-from spca_sdp.covariance.entry_cache import EntryCache, SharedPass
+from spca_sdp.covariance.entry_cache import EntryCache
+from spca_sdp.covariance.shared_pass import Plan, SharedPass
 from spca_sdp.covariance.tiles import hold_products
 
 
@@ -77,6 +78,34 @@ def test_a_shared_pass_misses_no_entry_of_any_deflation(form, small_sizes):
         assert np.triu(S, 1).max() <= entries.threshold <= lowest * factor / operator.unit
         passes.add(shared.operator)
     assert len(passes) < 4
+
+
+def test_a_planned_pass_misses_no_entry_in_either_part_or_below_the_plan(small_sizes):
+    cov = Covariance.from_data(word_counts(150, 1300))
+    hold_products(operator_of(cov), 100)
+    last = operator_of(cov.deflate(truncated_power(cov, 6).loadings))
+    shared = SharedPass(plan=Plan(last, 0.02 / last.unit, 0.006 / last.unit))
+    for threshold in (0.3, 0.03, 0.01, 0.004):
+        for operator in (operator_of(cov), last):
+            entries = shared.listed(operator, threshold / operator.unit)
+            S = np.abs(operator.principal(np.arange(1300)))
+            assert np.all(np.abs(entries.values) >= S[entries.rows, entries.columns] - 1e-14)
+            pairs = np.sort([entries.rows, entries.columns], axis=0)
+            assert np.unique(pairs, axis=1).shape == pairs.shape
+            S[tuple(pairs)] = 0
+            assert np.triu(S, 1).max() <= entries.threshold <= threshold / operator.unit
+        assert (shared.operator is None) == (threshold > 0.006)  # no pass but the planned one
+
+
+def test_each_deflation_of_wide_data_has_a_fingerprint_of_its_own():
+    X, (x, y) = word_counts(20, 60).toarray(), np.eye(2, 60)
+    cov, same, other = (Covariance.from_data(data) for data in (X, X.copy(), X[::-1] ** 2))
+    first, *rest = (
+        operator_of(each).fingerprint
+        for each in (cov.deflate(x), cov, cov.deflate(y), other.deflate(x))
+    )
+    assert first == operator_of(same.deflate(x)).fingerprint
+    assert first not in rest
 
 
 @pytest.mark.parametrize("method", ["sdp", "exact", "truncated_power"])

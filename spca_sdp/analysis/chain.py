@@ -10,8 +10,8 @@ import numpy as np
 from spca_sdp._budget import ExhaustedError, report, require
 from spca_sdp.analysis.decomposition import without
 from spca_sdp.covariance import Covariance, operator_of
-from spca_sdp.covariance.entry_cache import Plan
 from spca_sdp.covariance.fit import Fit
+from spca_sdp.covariance.shared_pass import Plan
 from spca_sdp.methods.sdp import SdpSolve
 from spca_sdp.results import Component
 

@@ -21,7 +21,8 @@ from spca_sdp.certificates.certificate import diagonal_certificate
 from spca_sdp.certificates.majorant import NO_FEATURES
 from spca_sdp.constraints import Constraints, Features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance, operator_of
-from spca_sdp.covariance.entry_cache import EntryCache, SharedPass
+from spca_sdp.covariance.entry_cache import EntryCache
+from spca_sdp.covariance.shared_pass import SharedPass
 from spca_sdp.covariance.spectrum import leading_eigenpairs
 from spca_sdp.covariance.tiles import hold_products
 from spca_sdp.methods.registry import Entry, Method, resolve, run_method

@@ -20,7 +20,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
-from spca_sdp._checks import require_memory
+from spca_sdp._memory import require_memory
 from spca_sdp.cli.cells import is_number
 from spca_sdp.cli.format import Format
 from spca_sdp.cli.table import Table

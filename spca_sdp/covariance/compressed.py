@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._checks import require_memory
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Indices
 
 _STRETCH = 2**18

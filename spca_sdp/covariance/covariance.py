@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from spca_sdp._checks import check_count, require_memory
+from spca_sdp._checks import check_count
 from spca_sdp._linalg import EPS, chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.inputs import Names, is_dask, plain_table, read_loadings, read_symmetric
 from spca_sdp.covariance.operators import MatrixOperator, Operator

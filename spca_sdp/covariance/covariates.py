@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import EPS, chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 
 # A regressor is left out if the earlier ones reproduce it to this share of its spread.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 
 Names = tuple[Hashable, ...] | None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import EPS, chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.columns import Columns
 from spca_sdp.covariance.samples import Samples, add

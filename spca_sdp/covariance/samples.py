@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from spca_sdp._checks import require_memory
+from spca_sdp._memory import require_memory
 from spca_sdp._threads import blas_threads
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance.compressed import by_rows, stretches

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats, Indices, Mask
 from spca_sdp.covariance.columns import Columns, NotFiniteError, learn_columns, magnitudes
 from spca_sdp.covariance.compressed import by_rows, index_type, rows_of, stretches

@@ -15,8 +15,8 @@ from scipy import sparse
 from scipy.linalg.blas import dsyrk
 
 from spca_sdp._budget import Budget
-from spca_sdp._checks import require_memory
 from spca_sdp._linalg import EPS, chunks
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.columns import Columns, NotFiniteError, column_squares, learn_columns
 from spca_sdp.covariance.covariates import Basis, Design

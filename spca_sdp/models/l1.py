@@ -12,7 +12,8 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._checks import check_number, require_memory
+from spca_sdp._checks import check_number
+from spca_sdp._memory import require_memory
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import leading_eigenpairs, psd_shift

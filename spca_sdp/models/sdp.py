@@ -7,7 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from spca_sdp._checks import check_k, require_memory
+from spca_sdp._checks import check_k
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 from spca_sdp.constraints import Constraints, Features
 from spca_sdp.covariance import Covariance, CovarianceLike, as_covariance

@@ -197,14 +197,13 @@ class BasicSdp(Bracket):
         return min(10.0, max(0.02 * abs(self.lower) / allowed, 0.5)) if self._relative else 10.0
 
     def growth(self, extension: Extension | None) -> int | None:
-        task, solution, allowed = self._task, self._solution, self._allowed
+        task, solution = self._task, self._solution
         self._spend(extension.work if extension else 0.0)
         if self.closed or self._iterations_left <= 0:
             return None if self.closed else self._end(ITERATIONS)
         if extension is None:
             if self.operator.size <= self._max_size:
-                rest = np.setdiff1d(np.arange(self.operator.size), self.iterate.active)
-                self.iterate = self.iterate.grown(self.operator, rest)
+                self._take_all()
             elif self.problem.k is None:
                 return self._end(TOO_DENSE)
             return 0
@@ -213,35 +212,39 @@ class BasicSdp(Bracket):
         if self._was_coarse and not self.coarse and self.iterate.rho > 1.3 * self._first_rho:
             present = len(self.iterate.active)  # a lower rho will spread Z further
             return min(present, self._max_size - present)
-        if extension.loss > max(0.7 * allowed, 0.1 * task.accuracy) and self.n_outside:
-            if (
-                extension.loss > 0.05 * abs(self.lower)
-                and self.operator.size > 500
-                and self.gap > 0.05
-                and self._restarted()
-            ):
-                return 0
-            futile = solution.primal.value <= self._value_before + allowed
-            self._value_before = solution.primal.value
-            count = min(self._additions(extension.spread if futile else 0.0), self.n_outside)
-            if count and not (count := self._affordable(count, extension)):
-                return self._end(OUT_OF_WORK)
-            size, k = len(self.iterate.active) + count, self.problem.k
-            noise = futile and count == self.n_outside > 0.6 * size and extension.spread > size / 10
-            if noise and k and not self.problem.constraints and size > _CHEAP_SIZE:
-                rest = extension.first_in_line(count)
-                self.iterate, self._precise = (
-                    self.iterate.grown(self.operator, rest).diffused(k),
-                    False,
-                )
-                return 0
-            cheap = size <= _CHEAP_SIZE or extension.rows_work(size) > 15 * _iteration_work(size)
-            self._precise, self._loss = cheap or extension.loss < 10 * allowed, 0.0
-            if count or not self.coarse:
-                return count or self._end(TOO_WIDE)
+        if extension.loss > max(0.7 * self._allowed, 0.1 * task.accuracy) and self.n_outside:
+            return self._widened(extension)
+        return self._refined(extension)
+
+    def _widened(self, extension: Extension) -> int | None:
+        """The `growth` if the outside costs too much."""
+        far = extension.loss > 0.05 * abs(self.lower) and self.gap > 0.05
+        if far and self.operator.size > 500 and self._restarted():
+            return 0
+        futile = self._solution.primal.value <= self._value_before + self._allowed
+        self._value_before = self._solution.primal.value
+        count = min(self._additions(extension.spread if futile else 0.0), self.n_outside)
+        if count and not (count := self._affordable(count, extension)):
+            return self._end(OUT_OF_WORK)
+        size, k = len(self.iterate.active) + count, self.problem.k
+        noise = futile and count == self.n_outside > 0.6 * size and extension.spread > size / 10
+        if noise and k and not self.problem.constraints and size > _CHEAP_SIZE:
+            self._take_all()
+            self.iterate, self._precise = self.iterate.diffused(k), False
+            return 0
+        # Where the proof costs more than the solve, a loose solve saves nothing.
+        cheap = size <= _CHEAP_SIZE or extension.rows_work(size) > 15 * _iteration_work(size)
+        self._precise, self._loss = cheap or extension.loss < 10 * self._allowed, 0.0
+        if not count and self.coarse:
+            return self._refined(extension)
+        return count or self._end(TOO_WIDE)
+
+    def _refined(self, extension: Extension) -> int | None:
+        """The `growth` if only a closer solve on the same set can help."""
+        task, allowed = self._task, self._allowed
         moved = self.allowance(self.lower) < 0.98 * allowed  # as when a negative value nears 0
         if (
-            solution.accurate
+            self._solution.accurate
             and not (moved or self.coarse)
             and (self._precise or not self.n_outside)
             and (self._loss or extension.loss <= 0.45 * allowed)
@@ -253,6 +256,10 @@ class BasicSdp(Bracket):
             return self._end(TOO_DENSE if floored else STALLED)
         self._precise, self.coarse, self._loss = True, False, extension.loss
         return 0
+
+    def _take_all(self) -> None:
+        rest = np.setdiff1d(np.arange(self.operator.size), self.iterate.active)
+        self.iterate = self.iterate.grown(self.operator, rest)
 
     def _restarted(self) -> bool:
         """Once, start again from the features that the pass shows to be strongly correlated."""

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spca_sdp._checks import check_number, require_memory
+from spca_sdp._checks import check_number
 from spca_sdp._linalg import top_eigenpair
+from spca_sdp._memory import require_memory
 from spca_sdp._typing import Floats
 from spca_sdp.covariance import CovarianceLike, as_covariance
 from spca_sdp.covariance.inputs import read_loadings

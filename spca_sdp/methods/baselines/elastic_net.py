@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from spca_sdp._checks import check_number, require_memory
+from spca_sdp._checks import check_number
 from spca_sdp._linalg import largest, soft_threshold
+from spca_sdp._memory import require_memory
 from spca_sdp._reporting import collected, foreign_warnings
 from spca_sdp._typing import Floats, Indices
 from spca_sdp.covariance import CovarianceLike, as_covariance, operator_of
