@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from types import SimpleNamespace as Record
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 import numpy as np
 from numpy import ndarray as Array
@@ -66,10 +67,10 @@ KINDS: dict[str, Callable[[Any], Any]] = {
     "whole": lambda v: type(v) is int,
     "number": lambda v: type(v) in (int, float) and math.isfinite(v),
     "modest": lambda v: type(v) in (int, float) and abs(v) <= 1e120,
-    "ints": lambda v: v.dtype == np.int64,
-    "positions": lambda v: v.dtype == np.int64 and len(np.unique(v[v >= 0])) == len(v),
-    "doubles": lambda v: v.dtype == np.float64 and np.isfinite(v),
-    "floats": lambda v: v.dtype in (np.float32, np.float64) and abs(v.astype(float)) <= 1e120,
+    "ints": lambda v: v.dtype.name == "int64",
+    "positions": lambda v: v.dtype.name == "int64" and len(np.unique(v[v >= 0])) == len(v),
+    "doubles": lambda v: v.dtype.name == "float64" and np.isfinite(v),
+    "floats": lambda v: v.dtype.name in ("float32", "float64") and abs(v.astype(float)) <= 1e120,
 }
 NO_CONSTRAINTS = Record(type="Constraints", nonnegative=False, include=[], exclude=[], groups=None)
 NOT_IN_VERSION_1 = {"constraints": NO_CONSTRAINTS, "ks": None, "stop_reason": None, "source": None}
@@ -100,7 +101,6 @@ def record(name: str, fields: dict[str, Any], implied: dict[str, Any]) -> Record
 
 
 def version_1_record(name: str, fields: dict[str, Any]) -> Record:
-    require(name not in ("Relaxation", "Decomposition"), f"version 1 has no {name}")
     if name == "Leaf":
         require(len(fields) == 2, "a Leaf has an unknown field")
         path = [(typed(j, "whole", "path"), typed(b, "flag", "path")) for j, b in fields["path"]]
@@ -123,6 +123,8 @@ def unique_keys(pairs: Any) -> dict[str, Any]:
 
 def read(path: str) -> Record:
     with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+        methods = {entry.compress_type for entry in archive.zip.infolist()}
+        require(methods <= {ZIP_STORED, ZIP_DEFLATED}, "a member is neither stored nor deflated")
         members = unique_keys(list(archive.items()))
     header = json.loads(members["header"].tobytes(), object_pairs_hook=unique_keys)
     version, objects = typed(header["version"], "whole", "the version"), []
@@ -254,6 +256,10 @@ def reduced(P: Record) -> tuple[Record, Array]:
     return problem(n, P, exclude=[], ks=P.ks and [min(k, n) for k in P.ks], **terms), kept
 
 
+def restricted(m: Record, kept: Array) -> Record:
+    return m if len(kept) == len(m.A) else matrix(m.A[np.ix_(kept, kept)], m.r[kept], m.u)
+
+
 # Certificates
 def check_certificate(c: Record, Q: Record, reached: float, stated: float, m: Record) -> str:
     """Check the bound stated for Q, and say what is proved."""
@@ -263,8 +269,7 @@ def check_certificate(c: Record, Q: Record, reached: float, stated: float, m: Re
     require(c.bound <= stated, "the stated bound is below the certificate's")
     require(Q.relaxed or reached <= stated, "the variance is above its bound")
     P, kept = reduced(P)
-    if P.n < Q.n:
-        m = matrix(m.A[np.ix_(kept, kept)], m.r[kept], m.u)
+    m = restricted(m, kept)
     P.penalty, q = P.penalty and P.penalty / m.u, c.unit / m.u
     require(1e-30 <= q <= 1e30 and (P.penalty or 0) <= 1e30, "the certificate is out of scale")
     B = tree_bound(c.leaves, P, m, q)
@@ -476,8 +481,10 @@ def check_answer(result: Record, m: Record, *, alone: bool = True, bounded: bool
     if X.any() or P.rank > 1:
         require_feasible(X, P)
     elif alone and result.converged and result.upper_bound is not None:
-        rounding = 256 * min(P.limit, P.n) * m.r.max() + 1e-11 * m.E.max() + 1e-200
-        require(result.upper_bound / m.u <= rounding, "zero loadings are called converged")
+        R, kept = reduced(P)
+        left = restricted(m, kept)
+        rounding = 256 * min(R.limit, R.n) * left.r.max() + 1e-11 * left.E.max() + 1e-200
+        require(result.upper_bound / left.u <= rounding, "zero loadings are called converged")
     tol = 1e-9 * abs(v).max() + 8 * noise(X, m.r).max()
     require(abs(X @ m.A @ X.T - np.diag(v)) <= tol, "the loadings have another variance")
     require(np.diff(v) <= tol, "the variances do not fall")

@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import warnings
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -314,6 +315,128 @@ def test_both_check_positions_that_index_nothing(honest, tmp_path, active, accep
             entry.update(type="DiagonalProof", fields={})
         entry["fields"].update({name: 13.0 for name in BOUNDS if entry["fields"].get(name)})
     assert verdict(tmp_path / "edited.npz", header, members, S) == accepted
+
+
+def beside_huge_features(block, cross=0.0):
+    """`block`, and then two features whose variance dwarfs it."""
+    S = np.pad(block, (0, 2), constant_values=cross)
+    S[-2:, -2:] = 1e15 * np.eye(2)
+    return S
+
+
+def zero_verdict(path, result, S, *, converged=True, bound=None):
+    """The verdict on `result` with all its loadings set to zero, and perhaps another bound."""
+    save(result, path)
+    header, members = unpack(path)
+    fields = header["objects"][header["result"]["object"]]["fields"]
+    members["float64"][fields["loadings"]["start"] :][: len(S)] = 0
+    fields.update(variance=0.0, converged=converged)
+    fields["stop_reason"] = "converged" if converged else "stalled"
+    if bound is not None:
+        restate(header, BOUNDS, result.upper_bound, bound)
+    return verdict(path, header, members, S)
+
+
+# The huge features, 13 and 14, join the first two groups, and so make them larger until reduced.
+LEAVING_OUT_THE_HUGE = {
+    "exclude": {"exclude": [13, 14]},
+    "groups": {"exclude": [13, 14], "feature_groups": [*GROUPS, 0, 1]},
+    "all included": {"include": [0, 1]},
+    "all groups included": {"include": [0, 5], "feature_groups": [*GROUPS, 7, 7]},
+}
+
+
+@pytest.mark.parametrize("name", LEAVING_OUT_THE_HUGE)
+def test_huge_features_that_are_left_out_do_not_excuse_zero_loadings(tmp_path, name):
+    S, path = beside_huge_features(PROPS), tmp_path / "zero.npz"
+    result = exact_pca(S, 2, **LEAVING_OUT_THE_HUGE[name])
+    assert not zero_verdict(path, result, S)
+    assert zero_verdict(path, result, S, converged=False)
+
+
+@pytest.mark.parametrize("name", LEAVING_OUT_THE_HUGE)
+def test_both_accept_zero_loadings_where_the_kept_features_have_no_variance(tmp_path, name):
+    S, path = beside_huge_features(np.zeros((13, 13))), tmp_path / "zero.npz"
+    result = exact_pca(S, 2, **LEAVING_OUT_THE_HUGE[name])
+    assert zero_verdict(path, result, S)
+    assert not zero_verdict(path, result, S, bound=1e-100)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [("exclude", 2), ("groups", 5), ("all included", 2), ("all groups included", 3)],
+)
+def test_both_allow_zero_loadings_the_same_rounding(tmp_path, name, limit):
+    # Entries of 1 beside the zero block make r = eps there, so the term with `limit` decides.
+    S, path = beside_huge_features(np.zeros((13, 13)), cross=1.0), tmp_path / "zero.npz"
+    result = exact_pca(S, 2, **LEAVING_OUT_THE_HUGE[name])
+    edge = 256 * limit * np.finfo(float).eps
+    assert zero_verdict(path, result, S, bound=0.999 * edge)
+    assert not zero_verdict(path, result, S, bound=1.001 * edge)
+
+
+def test_zero_loadings_are_judged_on_the_problem_of_the_result(tmp_path):
+    S = beside_huge_features(PROPS)
+    S[13, 13] = S[14, 14] = -1e15
+    wider = sdp_pca(S, 2, exclude=[13], tol=1e-2)
+    result = exact_pca(S, 2, exclude=[13, 14])
+    result = replace(result, upper_bound=wider.upper_bound, certificate=wider.certificate)
+    assert wider.upper_bound < 1e-11 * 1e15
+    assert not zero_verdict(tmp_path / "zero.npz", result, S)
+    assert zero_verdict(tmp_path / "zero.npz", result, S, converged=False)
+
+
+def as_version_1(header, members):
+    """The same result as version 1 lays it out. It has no constraints, and trees of one leaf."""
+    objects, arrays = [], {}
+
+    def add(kind, fields):
+        objects.append({"type": kind, "fields": fields})
+        return {"object": len(objects) - 1}
+
+    def convert(value):
+        if not isinstance(value, dict):
+            return [convert(item) for item in value] if isinstance(value, list) else value
+        if "array" in value:
+            entries = members[value["array"]][value["start"] :][: np.prod(value["shape"])]
+            arrays[name := f"array{len(arrays)}"] = entries.reshape(value["shape"])
+            return {"array": name}
+        kind, fields = (header["objects"][value["object"]][key] for key in ("type", "fields"))
+        if kind == "Tree":
+            (proof,) = fields["proofs"]
+            return [add("Leaf", {"proof": convert(proof), "path": []})]
+        added = ("source", "stop_reason", "constraints", "ks")
+        return add(kind, {name: convert(v) for name, v in fields.items() if name not in added})
+
+    result = convert(header["result"])
+    return {"format": "spca-sdp", "version": 1, "result": result, "objects": objects}, arrays
+
+
+@pytest.mark.parametrize("name", ["relax", "relax, penalty", "components", "subspace"])
+def test_both_check_any_result_in_version_1(honest, tmp_path, name):
+    (original, S), path = honest[name], tmp_path / "old.npz"
+    header, members = as_version_1(*unpack(original))
+    assert verdict(path, header, members, S)
+    assert not verdict(path, header, members, 2 * S)
+    assert verdicts_at_the_edge(path, header, members, S) == [False, True]
+
+
+def test_both_read_the_other_byte_order(honest, tmp_path):
+    for name in ("sdp with signed rows", "exact, groups", "subspace", "relax", "orthogonal"):
+        path, S = honest[name]
+        header, members = unpack(path)
+        swapped = {key: array.astype(array.dtype.newbyteorder()) for key, array in members.items()}
+        assert verdict(tmp_path / "swapped.npz", header, swapped, S), name
+
+
+def test_both_refuse_another_compression(honest, tmp_path):
+    (original, S), path = honest["sdp"], tmp_path / "packed.npz"
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_BZIP2) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    assert check(path, S) == (False, "a member is neither stored nor deflated")
+    with pytest.raises(ValueError, match="deflate"):
+        load(path)
 
 
 def test_it_imports_only_numpy_and_the_standard_library():
