@@ -11,6 +11,7 @@ from problems import KINDS, best_variance, hidden_block, random_covariance
 from spca_sdp import ConvergenceWarning, Covariance, datasets, extract, formulate, relax
 from spca_sdp.covariance import entries
 from spca_sdp.relaxation import engines
+from spca_sdp.relaxation.engines.projection import FantopeProjector
 
 ENGINES = pytest.mark.parametrize("solver", ["admm", "scs"])
 
@@ -179,3 +180,14 @@ def test_the_result_pickles_without_cvxpy():
 def test_bad_options_are_named(options, message, A):
     with pytest.raises(ValueError, match=message):
         relax(A, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 12, 30])
+def test_a_tracked_projection_keeps_its_trace_when_the_krylov_space_runs_out(width, dtype):
+    rng, project = np.random.default_rng(0), FantopeProjector(1)
+    for _ in range(4):
+        matrix, noise = -np.eye(200), rng.standard_normal((width, width))
+        matrix[:width, :width] = np.diag(3.0 + np.arange(width)) + 0.1 * (noise + noise.T)
+        assert np.sum(project(matrix.astype(dtype)) ** 2) == pytest.approx(1, abs=1e-4)
+    assert project.is_tracking

@@ -43,9 +43,7 @@ class FantopeProjector:
             return top_eigenpairs(matrix, count)
         basis, images = block, matrix @ block
         for _ in range(2 if len(matrix) > 9 * block.shape[1] else 1):
-            block = images[:, -block.shape[1] :]
-            for _ in range(2):
-                block = _orthonormal(block - basis @ (basis.T @ block))
+            block = _beyond(basis, images[:, -block.shape[1] :])
             basis, images = np.hstack([basis, block]), np.hstack([images, matrix @ block])
         values, rotation = top_eigenpairs(basis.T @ images, basis.shape[1])
         wanted = min(max(count, block.shape[1]) + 4, len(values))
@@ -60,10 +58,16 @@ class FantopeProjector:
         self._basis = None
 
 
-def _orthonormal(block: Floats) -> Floats:
-    """By Cholesky, which is several times quicker than QR, unless the columns are dependent."""
-    wide = block.astype(np.float64)
-    factor, failed = dpotrf(wide.T @ wide, lower=True, clean=True)
-    if failed or not factor.diagonal().min() > 1e-6 * factor.diagonal().max():
-        return np.linalg.qr(block)[0]
-    return block @ dtrtri(factor, lower=True)[0].T.astype(block.dtype)
+def _beyond(basis: Floats, block: Floats) -> Floats:
+    """Orthonormal columns, orthogonal to `basis`, that with it span `block`.
+
+    Cholesky is several times quicker than QR, but fails if `block` has too little that is new.
+    """
+    for least in (0.0, 1e-2):  # the second time, the columns start at length 1
+        block = block - basis @ (basis.T @ block)
+        wide = block.astype(np.float64)
+        factor, failed = dpotrf(wide.T @ wide, lower=True, clean=True)
+        if failed or not factor.diagonal().min() > max(1e-6 * factor.diagonal().max(), least):
+            return np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
+        block = block @ dtrtri(factor, lower=True)[0].T.astype(block.dtype)
+    return block
