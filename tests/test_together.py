@@ -19,6 +19,7 @@ from spca_sdp import (
 )
 from spca_sdp._budget import Budget, ExhaustedError
 from spca_sdp.analysis import components
+from spca_sdp.analysis.chain import Chain, Link, improved
 from spca_sdp.covariance import entry_cache, operator_of, products
 from spca_sdp.covariance.entry_cache import EntryCache
 from spca_sdp.covariance.shared_pass import Plan, SharedPass
@@ -138,6 +139,39 @@ def test_every_component_is_real_wherever_it_stops(method, patience, monkeypatch
     assert result.variances.min() > 0
     assert result.verify(cov)
     assert result[2].upper_bound >= best_variance(result.deflated(cov, 2).to_dense(), 3)
+
+
+class OneStep:
+    """A solve with a fixed gap, which ends unconverged after one step."""
+
+    settled, converged = True, False
+
+    def __init__(self, cov, gap, finds_better):
+        self.cov, self.urgency, self.finds_better = cov, gap, finds_better
+        self.fit, self.done = object(), False
+
+    def gap_of(self, fit):
+        return self.urgency
+
+    def component(self):
+        return truncated_power(self.cov, 3)
+
+    def step(self):
+        self.fit, self.done = object() if self.finds_better else self.fit, True
+
+
+def test_a_chain_taken_from_the_reserve_is_solved_to_its_end():
+    script = iter([(0.1, True), (0.05, False), (0.5, False)])
+
+    def find(remaining, place):
+        solve = OneStep(remaining, *next(script))
+        return Link(solve.component(), solve, solve.fit)
+
+    def longer(chain):
+        return chain.longer(2, find, lambda: False)
+
+    chain = improved(Chain(datasets.pitprops()), longer)
+    assert [(solve.urgency, solve.done) for solve in chain.solves] == [(0.1, True), (0.05, True)]
 
 
 def test_the_default_stop_is_a_tenth_of_the_gap_and_tol_keeps_its_meaning():

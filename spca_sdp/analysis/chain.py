@@ -108,7 +108,11 @@ def improved(chain: Chain, longer: Callable[[Chain], Chain]) -> Chain:
                 chain = Chain(without(solve.cov, link.component), (*chain.links[:place], link))
     chain = chain.completed(longer)
     if chain.late or not all(solve.converged for solve in chain.solves):
-        return next((old for old in reserve if old.widest_gap < 0.9 * chain.widest_gap), chain)
+        chain = next((old for old in reserve if old.widest_gap < 0.9 * chain.widest_gap), chain)
+    with suppress(ExhaustedError):
+        for solve in chain.solves:  # a reserve's were left where they stood
+            while not solve.done:
+                solve.step()
     return chain
 
 

@@ -124,6 +124,7 @@ def _moved(
     rows, columns = known.rows[kept], known.columns[kept]
     values = _shifted(LargeEntries(0.0, rows, columns, known.values[kept]), source, target).values
     # A listed value may overstate its entry by twice the error of float32, and may now change sign.
+    # `hold_products` changes that error, so it must come before the pass that listed the value.
     doubt = np.sqrt(2 * (source.fast_error**2 + 1e-30) * ratio + rounding)
     values += np.copysign(doubt[rows] * doubt[columns], values)
     return LargeEntries.joined([read, LargeEntries(-math.inf, rows, columns, values)])
