@@ -151,3 +151,12 @@ def test_a_search_that_is_cut_short_at_once_keeps_to_k(monkeypatch):
             operator, ks, frame, np.arange(6), 1, np.random.default_rng(seed)
         )
         assert np.count_nonzero(found.rows, axis=1).max() <= 2
+
+
+def test_correlated_groups_that_the_variances_hide_are_all_found():
+    rng = np.random.default_rng(0)
+    X, groups = rng.standard_normal((60, 2500)), np.arange(2482, 2500).reshape(3, 6)
+    for group in groups:
+        X[:, group] += 4 * rng.standard_normal((60, 1))
+    result = sparse_components(Covariance.from_data(X, scale=True), 3, 6, orthogonal=True)
+    assert sorted(list(component.support) for component in result) == groups.tolist()

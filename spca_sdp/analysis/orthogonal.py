@@ -22,7 +22,7 @@ from spca_sdp.search.lifted import lifted_certificate
 _GENERATIONS = 2  # of the search for vectors, before the SDP and again after it
 # The gaps that are not worth branching for. On wide data that takes another pass over X'X.
 _CLOSE, _CLOSE_IF_WIDE, _WIDE = 0.01, 0.05, 1000
-_TREE_WORK = 1000
+_TREE_WORK, _GUIDING_ENTRIES = 1000, 400_000
 
 
 def orthogonal_components(
@@ -60,6 +60,9 @@ def orthogonal_components(
 
         heavy = sdp.primal.active[largest(sdp.primal.leverage(), 3 * problem.slots)]
         hints = np.concatenate([heavy, *sdp.rivals.favoured])
+        if len((entries := sdp.cache.entries).values):
+            rival = disjoint_frame(operator, ks, entries.about(_GUIDING_ENTRIES))
+            frame = max(frame, rival, key=lambda option: option.variance)
         frame = improved(operator, ks, frame, hints, _GENERATIONS, rng)
         close = _CLOSE if operator.size <= _WIDE else _CLOSE_IF_WIDE
         if relative_gap(frame.variance, bound := certificate.bound / operator.unit) > close:

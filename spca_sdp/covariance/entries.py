@@ -39,6 +39,14 @@ class LargeEntries:
             return self
         return self.above(float(np.quantile(np.abs(self.values[::31]), 1 - share)))
 
+    def among(self, features: Indices, size: int) -> "LargeEntries":
+        """The entries of ``take(features)``, of all `size` features, in the same units."""
+        places = np.full(size, -1)
+        places[features] = np.arange(len(features))
+        rows, columns = places[self.rows], places[self.columns]
+        keep = (rows >= 0) & (columns >= 0)
+        return LargeEntries(self.threshold, rows[keep], columns[keep], self.values[keep])
+
     def partners(self, features: Indices, size: int) -> Mask:
         """Which of all `size` features share an entry with one of `features`."""
         given, found = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)

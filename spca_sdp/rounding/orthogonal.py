@@ -12,6 +12,7 @@ import numpy as np
 from spca_sdp._budget import expired
 from spca_sdp._linalg import largest, top_eigenpairs
 from spca_sdp._typing import Floats, Indices
+from spca_sdp.covariance.entries import NO_ENTRIES, LargeEntries
 from spca_sdp.covariance.operators import Operator
 from spca_sdp.covariance.spectrum import DENSE_SIZE, psd_shift
 from spca_sdp.problem import Problem
@@ -52,8 +53,13 @@ class Frame:
         return rows
 
 
-def disjoint_frame(operator: Operator, ks: tuple[int, ...]) -> Frame:
-    """Each vector in turn is the best found on the features that the others have left."""
+def disjoint_frame(
+    operator: Operator, ks: tuple[int, ...], entries: LargeEntries = NO_ENTRIES
+) -> Frame:
+    """Each vector in turn is the best found on the features that the others have left.
+
+    Large `entries` show correlated groups that the variances do not.
+    """
     everything = free = np.arange(operator.size)
     rows = np.zeros((len(ks), operator.size))
     for index, k in enumerate(ks):
@@ -62,7 +68,8 @@ def disjoint_frame(operator: Operator, ks: tuple[int, ...]) -> Frame:
         else:
             part = operator.take(free) if index else operator
             problem = Problem(len(free), min(k, len(free) - (len(ks) - index - 1)))
-            fit = local_search(part, find_start(part, problem), problem.slots)
+            start = find_start(part, problem, entries.among(free, operator.size))
+            fit = local_search(part, start, problem.slots)
             rows[index, free[fit.support]] = fit.loadings
         free = free[rows[index, free] == 0]
     return Frame.of(operator, everything, rows)
