@@ -14,7 +14,8 @@ SIZES = [100, 300, 1000, 3000, 10_000, 30_000, 100_000]
 
 def measure(d: int) -> dict[str, float]:
     X = datasets.spiked(300, d, 10, 8.0, rng=0).X
-    sdp_pca(datasets.pitprops(), 5)  # the first call pays for one-off set-up
+    sdp_pca(datasets.pitprops(), 5)  # the first calls pay for one-off set-up
+    blocked_gram(X[:, :300])
     seconds = timed(lambda: sdp_pca(Covariance.from_data(X, center=False, ddof=0), 10))[1]
     peak = peak_gib()
     return {"d": d, "sdp_pca": seconds, "pass": timed(blocked_gram, X)[1], "GiB": peak}
