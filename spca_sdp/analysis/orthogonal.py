@@ -13,6 +13,7 @@ from spca_sdp._typing import Seed
 from spca_sdp.analysis.decomposition import Decomposition, without
 from spca_sdp.certificates import Certificate
 from spca_sdp.covariance import Covariance, operator_of
+from spca_sdp.covariance.entries import GUIDING_ENTRIES
 from spca_sdp.problem import Problem
 from spca_sdp.relaxation.span import SpanSdp
 from spca_sdp.results import Component, relative_gap
@@ -22,7 +23,7 @@ from spca_sdp.search.lifted import lifted_certificate
 _GENERATIONS = 2  # of the search for vectors, before the SDP and again after it
 # The gaps that are not worth branching for. On wide data that takes another pass over X'X.
 _CLOSE, _CLOSE_IF_WIDE, _WIDE = 0.01, 0.05, 1000
-_TREE_WORK, _GUIDING_ENTRIES = 1000, 400_000
+_TREE_WORK = 1000
 
 
 def orthogonal_components(
@@ -61,7 +62,7 @@ def orthogonal_components(
         heavy = sdp.primal.active[largest(sdp.primal.leverage(), 3 * problem.slots)]
         hints = np.concatenate([heavy, *sdp.rivals.favoured])
         if len((entries := sdp.cache.entries).values):
-            rival = disjoint_frame(operator, ks, entries.about(_GUIDING_ENTRIES))
+            rival = disjoint_frame(operator, ks, entries.about(GUIDING_ENTRIES))
             frame = max(frame, rival, key=lambda option: option.variance)
         frame = improved(operator, ks, frame, hints, _GENERATIONS, rng)
         close = _CLOSE if operator.size <= _WIDE else _CLOSE_IF_WIDE

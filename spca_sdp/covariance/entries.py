@@ -12,6 +12,7 @@ from spca_sdp.covariance.operators import Hits, Operator
 from spca_sdp.covariance.tiles import Tiles
 
 MAX_ENTRIES = 5_000_000
+GUIDING_ENTRIES = 400_000  # enough to steer the search for a start
 _SAMPLED = 800  # rows, and as many columns
 
 
@@ -40,7 +41,7 @@ class LargeEntries:
         return self.above(float(np.quantile(np.abs(self.values[::31]), 1 - share)))
 
     def among(self, features: Indices, size: int) -> "LargeEntries":
-        """The entries of ``take(features)``, of all `size` features, in the same units."""
+        """The pairs within `features`, of all `size`, renumbered. Values keep their unit."""
         places = np.full(size, -1)
         places[features] = np.arange(len(features))
         rows, columns = places[self.rows], places[self.columns]

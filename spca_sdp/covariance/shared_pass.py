@@ -8,6 +8,7 @@ import numpy as np
 from spca_sdp._budget import work_left
 from spca_sdp._typing import Floats
 from spca_sdp.covariance.entries import (
+    GUIDING_ENTRIES,
     MAX_ENTRIES,
     NO_ENTRIES,
     Band,
@@ -20,7 +21,6 @@ from spca_sdp.covariance.tiles import Tiles
 
 _FEW_ENTRIES, _BUDGETED_ENTRIES = 1_000_000, 1_500_000
 _MANY_ENTRIES = MAX_ENTRIES * 4 // 5  # an estimate may be exceeded by a quarter
-_FORESEEN = 400_000
 _MOVING_ROOM = 0.85  # a pass this far below a threshold can still be moved to it cheaply
 _SHARED_MARGIN = 0.65  # lower still, to leave room for the deflations
 
@@ -66,7 +66,7 @@ class SharedPass:
         """Some of the largest entries, from an earlier pass. They may steer, but prove nothing."""
         if self.operator is None:
             return NO_ENTRIES
-        return _shifted(self.entries.about(_FORESEEN), self.operator, operator)
+        return _shifted(self.entries.about(GUIDING_ENTRIES), self.operator, operator)
 
     def listed(self, operator: Operator, threshold: float) -> LargeEntries:
         if self.plan is not None and threshold > _MOVING_ROOM * self.planned(operator.unit):
